@@ -1,0 +1,117 @@
+//! jobs.toml together with the environment.
+
+use std::collections::BTreeMap;
+
+use super::{Config, ForwardSettings};
+use crate::queue::QueueUrl;
+use crate::schedule::Schedule;
+use crate::{Error, text};
+
+const QUEUE: &str = "JOBS_QUEUE_URL";
+const FAILED_QUEUE: &str = "JOBS_FAILED_QUEUE_URL";
+
+/// Everything that configures an app: jobs.toml and the environment variables.
+pub struct Settings {
+    pub(crate) config: Config,
+    variables: BTreeMap<String, String>,
+    /// The queues that variables name, by variable.
+    queues: BTreeMap<String, QueueUrl>,
+}
+
+impl Settings {
+    /// Reads the process's environment. `toml` is the text of jobs.toml, unless `JOBS_CONFIG` names a file.
+    pub fn from_env(toml: &str) -> Result<Self, Error> {
+        Self::new(toml, Self::environment())
+    }
+
+    /// The process's environment variables, for a caller who wants to change some before [`Settings::new`].
+    pub fn environment() -> BTreeMap<String, String> {
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+    }
+
+    /// Like [`Settings::from_env`], with these variables in place of the environment.
+    pub fn new<K: Into<String>, V: AsRef<str>>(
+        toml: &str,
+        variables: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self, Error> {
+        let variables: BTreeMap<String, String> = variables
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.as_ref().trim().to_owned()))
+            .filter(|(_, value)| !value.is_empty())
+            .collect();
+        let config = match variables.get("JOBS_CONFIG") {
+            Some(path) => {
+                let text = std::fs::read_to_string(path).map_err(|error| {
+                    Error::new(format!("cannot read {path} ({error}); point JOBS_CONFIG at a UTF-8 jobs.toml"))
+                })?;
+                Config::parse(path, &text)?
+            }
+            None => Config::parse("jobs.toml", toml)?,
+        };
+        let queues = variables
+            .iter()
+            .filter(|(name, _)| name.starts_with(QUEUE) || name.starts_with(FAILED_QUEUE))
+            .map(|(name, url)| Ok((name.clone(), url.parse().map_err(|error| Error::new(format!("{name}: {error}")))?)))
+            .collect::<Result<_, Error>>()?;
+        Ok(Self { config, variables, queues })
+    }
+
+    /// An environment variable, trimmed. An empty one counts as unset.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
+    /// The `[forward]` table.
+    pub fn forward(&self) -> &ForwardSettings {
+        &self.config.forward
+    }
+
+    /// The `[[schedule]]` entries.
+    pub fn schedule(&self) -> &Schedule {
+        &self.config.schedule
+    }
+
+    /// Finds a queue. `None` is `JOBS_QUEUE_URL`. A name such as `slow` is `JOBS_QUEUE_URL_SLOW` if that is set, and
+    /// otherwise the queue of that name beside the default one. A URL stands for itself.
+    pub fn queue(&self, name: Option<&str>) -> Result<QueueUrl, Error> {
+        let default = self.queues.get(QUEUE);
+        let Some(name) = name else {
+            return default.cloned().ok_or_else(|| Error::new(format!("no queue is set; put its URL in {QUEUE}")));
+        };
+        if name.contains([':', '/']) {
+            return name.parse();
+        }
+        let variable = format!("{QUEUE}_{}", name.to_uppercase().replace(['-', '.'], "_"));
+        match (self.queues.get(&variable), default) {
+            (Some(queue), _) => Ok(queue.clone()),
+            (None, Some(default)) => default.sibling(name),
+            (None, None) => {
+                Err(Error::new(format!("queue `{}` is unknown; put its URL in {variable}", text::name(name))))
+            }
+        }
+    }
+
+    /// `JOBS_QUEUE_URL` and every `JOBS_QUEUE_URL_*`.
+    pub fn queues(&self) -> impl Iterator<Item = &QueueUrl> {
+        self.queues_under(QUEUE)
+    }
+
+    /// `JOBS_FAILED_QUEUE_URL` and every `JOBS_FAILED_QUEUE_URL_*`.
+    pub fn failed_queues(&self) -> impl Iterator<Item = &QueueUrl> {
+        self.queues_under(FAILED_QUEUE)
+    }
+
+    fn queues_under(&self, prefix: &'static str) -> impl Iterator<Item = &QueueUrl> {
+        self.queues.iter().filter(move |(name, _)| name.starts_with(prefix)).map(|(_, queue)| queue)
+    }
+
+    pub(crate) fn failed_queue(&self) -> Option<&QueueUrl> {
+        self.queues.get(FAILED_QUEUE)
+    }
+
+    pub(crate) fn queue_of_arn(&self, arn: &str) -> Option<QueueUrl> {
+        let endpoint = self.variable("AWS_ENDPOINT_URL_SQS").or(self.variable("AWS_ENDPOINT_URL"));
+        let derived = QueueUrl::from_arn(arn, endpoint)?;
+        Some(self.queues.values().find(|known| **known == derived).cloned().unwrap_or(derived))
+    }
+}

@@ -1,0 +1,116 @@
+//! One batch of messages, from arrival to an answer before the deadline.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use tokio::time::timeout_at;
+
+use super::{Acknowledge, Engine, Pool, Settled, Verdict, Window};
+use crate::queue::batches::{self, Effort};
+use crate::telemetry::Tally;
+use crate::{Message, Report};
+
+/// With this many calls owed, they are made while jobs still run, so that the reserve is enough for the rest.
+const SETTLE_EARLY_FROM: usize = 200;
+
+/// What became of a batch.
+pub struct Answer {
+    /// The ids of the messages that must not be acknowledged.
+    pub unsettled: Vec<String>,
+    settled: Vec<Settled>,
+}
+
+impl Answer {
+    /// The outcome of each job.
+    pub fn reports(&self) -> impl Iterator<Item = Report> {
+        self.settled.iter().map(|settled| settled.verdict.report())
+    }
+
+    /// Whether a job is still on a thread that it blocks. Only ending the process stops it.
+    pub fn has_blocked_thread(&self) -> bool {
+        self.settled.iter().any(|settled| settled.verdict.blocked)
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        tally.add(&self.settled);
+        tally
+    }
+}
+
+impl Engine {
+    /// Runs a batch, and answers within `time_left` if that is given. The caller acknowledges every message whose id is
+    /// not in [`Answer::unsettled`].
+    pub async fn run_batch(
+        &self,
+        messages: Vec<Message>,
+        time_left: Option<Duration>,
+        request_id: Option<&str>,
+    ) -> Answer {
+        let (engine, queue) = (&self.0, self.0.dispatcher.queue());
+        let window = Window::new(time_left, messages.len());
+        let mut unsettled: Vec<String> = messages.iter().map(|message| message.id.clone()).collect();
+        let opened = timeout_at(window.settle_by(), queue.open(messages, window.lease())).await.unwrap_or_default();
+
+        let pool = Pool::new(engine, self.settings().config.concurrency, request_id, false);
+        pool.add(opened.jobs, window);
+        let settled = tokio::select! {
+            biased;
+            settled = self.drive(&pool, window, &opened.spent, request_id) => settled,
+            never = pool.watch() => match never {},
+        };
+
+        // Everything counts as failed until it is known not to be.
+        let gone = settled.iter().filter(|settled| settled.gone).map(|settled| &settled.verdict.task.message);
+        let gone: Vec<&Message> = gone.chain(&opened.spent).collect();
+        if gone.len() == unsettled.len() {
+            unsettled.clear();
+        } else {
+            let mut gone: HashSet<&str> = gone.into_iter().map(|message| message.id.as_str()).collect();
+            for settled in settled.iter().filter(|settled| !settled.gone) {
+                gone.remove(settled.verdict.task.message.id.as_str());
+            }
+            unsettled.retain(|id| !gone.contains(id.as_str()));
+        }
+        Answer { unsettled, settled }
+    }
+
+    async fn drive(
+        &self,
+        pool: &Pool,
+        window: Window,
+        mut spent: &[Message],
+        request_id: Option<&str>,
+    ) -> Vec<Settled> {
+        let (mut settled, mut plain, mut owing) = (Vec::new(), Vec::new(), Vec::new());
+        let settle = async |verdicts: Vec<Verdict>, how| {
+            let settled = self.0.settle(verdicts, how, window.settle_by(), request_id).await;
+            pool.settled(&settled);
+            settled
+        };
+        loop {
+            let news = pool.news();
+            for verdict in news.verdicts {
+                if verdict.needs_calls() { owing.push(verdict) } else { plain.push(verdict) }
+            }
+            if news.group_waits || (owing.len() >= SETTLE_EARLY_FROM && !news.quiet) {
+                // Deleted at once: were the process killed now, each would otherwise return beside its own copy.
+                let ahead = plain.extract_if(.., |verdict| news.group_waits && verdict.task.message.is_fifo());
+                settled.extend(settle(ahead.chain(owing.drain(..)).collect(), Acknowledge::ByDeleting).await);
+            } else if !news.quiet {
+                pool.changed().await;
+            } else if news.has_suspects {
+                // The next job may kill the process, so nothing that has finished may depend on our answer.
+                plain.append(&mut owing);
+                settled.extend(settle(std::mem::take(&mut plain), Acknowledge::ByDeleting).await);
+                let receipts: Vec<_> = std::mem::take(&mut spent).iter().filter_map(Message::receipt).collect();
+                batches::delete(self.0.dispatcher.queue(), &receipts, Effort::until(window.settle_by())).await;
+                pool.start_suspect();
+            } else {
+                plain.append(&mut owing);
+                settled.extend(settle(plain, Acknowledge::BySource).await);
+                return settled;
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Guards, all built on leases: once, no overlap, concurrency, rate, unique, and a schedule's firings.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::decide::{Fate, Verdict};
+use super::window::RENEWED_LEASE;
+use super::{Inner, Task};
+use crate::dispatch::{data_key, unique_key};
+use crate::store::{Claim, Leases};
+use crate::{Error, Per, text};
+
+/// The owner of a lease that marks something as finished.
+const DONE: &str = "done";
+const ONCE_REMEMBERED: Duration = Duration::from_hours(24);
+/// Past Lambda's six hours of retries, and long enough for an operator to retry a failed tick.
+const FIRING_REMEMBERED: Duration = Duration::from_hours(7 * 24);
+/// A larger limit is split over keys of this size, which keeps each item in the store small.
+const MOST_PER_KEY: u32 = 100;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Firing,
+    Once,
+    Slot,
+}
+
+/// A lease that a task holds.
+#[derive(Clone)]
+pub(super) struct Lease {
+    kind: Kind,
+    key: String,
+    owner: String,
+}
+
+pub(super) async fn claim_firing(task: &Arc<Task>) -> Result<(), Fate> {
+    if task.engine.dispatcher.leases().is_none() {
+        return Ok(());
+    }
+    let claim = take(task, Kind::Firing, format!("firing:{}", text::digest(&[task.id()])), 1).await;
+    exclusive(claim.map_err(|error| Fate::Unclaimed(error.to_string()))?, "this firing")
+}
+
+/// Takes every lease that the run needs. The rate comes last, because a start that is counted is not given back.
+pub(super) async fn claim_run(task: &Arc<Task>, key: Option<String>) -> Result<(), Fate> {
+    let (policy, name) = (&task.policy, task.name().unwrap_or_default());
+    let held = |reason: &str, free_in| Err(Fate::Held { reason: reason.into(), free_in });
+    let store_down = |error: Error| Fate::Held { reason: error.to_string(), free_in: None };
+
+    if policy.once == Some(true) {
+        let key = format!("once:{}", text::digest(&[name, task.id()]));
+        exclusive(take(task, Kind::Once, key, 1).await.map_err(store_down)?, "this job")?;
+    }
+    if let Some(entry) = task.schedule_entry().filter(|entry| entry.no_overlap) {
+        let key = format!("overlap:{}", text::digest(&[&entry.name]));
+        match take(task, Kind::Slot, key, 1).await.map_err(store_down)? {
+            Claim::Acquired => {}
+            // A new firing is skipped. One that has already been let in, and is back for more, waits.
+            Claim::Held { .. } if task.history.failures == 0 && task.history.holds == 0 && !task.history.renewed => {
+                return Err(Fate::Cancelled("skipped: its last run is still going".into()));
+            }
+            Claim::Held { .. } => return held("its last run is still going", None),
+        }
+    }
+    let scope = match policy.per.unwrap_or(Per::Job) {
+        Per::Job => String::new(),
+        Per::Tenant => task.tenant().unwrap_or_default().into(),
+        Per::Id => task.id().into(),
+        Per::Key => key.unwrap_or_else(|| {
+            data_key(task.decoded.as_ref().ok().and_then(|job| job.data.as_deref().ok()).unwrap_or_default())
+        }),
+    };
+    let scope = text::digest(&[name, &scope]);
+    if let Some(runs) = policy.concurrent {
+        let take_slot = |shard, capacity| take(task, Kind::Slot, format!("slot:{scope}:{shard}"), capacity);
+        if among_shards(runs, take_slot).await.map_err(store_down)?.is_some() {
+            return held("its concurrency limit is reached", None);
+        }
+    }
+    if let Some((starts, period)) = policy.rate {
+        let count_start = |shard, capacity| {
+            let key = format!("rate:{scope}:{shard}");
+            at_home(
+                &task.engine,
+                move |leases| async move { leases.acquire(&key, &new_owner(), period, capacity).await },
+            )
+        };
+        if let Some(free_in) = among_shards(starts, count_start).await.map_err(store_down)? {
+            return held("its rate limit is reached", Some(free_in));
+        }
+    }
+    Ok(())
+}
+
+fn exclusive(claim: Claim, subject: &str) -> Result<(), Fate> {
+    match claim {
+        Claim::Acquired => Ok(()),
+        Claim::Held { by, .. } if by == DONE => Err(Fate::Cancelled(format!("duplicate: {subject} has already run"))),
+        Claim::Held { .. } => Err(Fate::Held { reason: format!("{subject} is running elsewhere"), free_in: None }),
+    }
+}
+
+/// Tries up to three of a limit's keys. If they are all full, gives the time until one has room.
+async fn among_shards<F>(limit: u32, acquire: impl Fn(u32, u32) -> F) -> Result<Option<Duration>, Error>
+where
+    F: Future<Output = Result<Claim, Error>>,
+{
+    let shards = limit.div_ceil(MOST_PER_KEY);
+    let first = fastrand::u32(..shards);
+    let mut soonest = Duration::MAX;
+    for shard in (0..shards.min(3)).map(|step| (first + step) % shards) {
+        match acquire(shard, limit / shards + u32::from(shard < limit % shards)).await? {
+            Claim::Acquired => return Ok(None),
+            Claim::Held { free_in, .. } => soonest = soonest.min(free_in),
+        }
+    }
+    Ok(Some(soonest))
+}
+
+fn new_owner() -> String {
+    format!("{:016x}", uuid::Uuid::new_v4().as_u64_pair().1)
+}
+
+async fn take(task: &Arc<Task>, kind: Kind, key: String, capacity: u32) -> Result<Claim, Error> {
+    let (lease, ttl) = (Lease { kind, key, owner: new_owner() }, task.window.lease());
+    let asked = lease.clone();
+    let claim =
+        at_home(
+            &task.engine,
+            move |leases| async move { leases.acquire(&asked.key, &asked.owner, ttl, capacity).await },
+        )
+        .await?;
+    if claim == Claim::Acquired {
+        let mut progress = task.progress.lock();
+        if progress.leases.is_empty() && task.window.cutoff().is_none() {
+            task.engine.home.spawn(keep_renewing(Arc::downgrade(task)));
+        }
+        progress.leases.push(lease);
+    }
+    Ok(claim)
+}
+
+/// Renews a task's leases for as long as any thread still has the task.
+async fn keep_renewing(task: Weak<Task>) {
+    loop {
+        tokio::time::sleep(RENEWED_LEASE / 4).await;
+        let Some(task) = task.upgrade() else { return };
+        let Some(store) = task.engine.dispatcher.leases() else { return };
+        let leases = task.progress.lock().leases.clone();
+        for Lease { key, owner, .. } in leases {
+            if let Err(error) = store.hand_over(&key, &owner, &owner, RENEWED_LEASE).await {
+                tracing::warn!(%error, id = task.id(), "a guard's lease could not be renewed");
+            }
+        }
+    }
+}
+
+/// Calls the store from the engine's runtime, so that no connection comes to depend on a job's thread.
+async fn at_home<T, F>(engine: &Inner, call: impl FnOnce(Arc<Leases>) -> F) -> Result<T, Error>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T, Error>> + Send + 'static,
+{
+    let leases = engine.dispatcher.leases().ok_or_else(|| Error::new("a guard needs a store; set JOBS_STORE_URL"))?;
+    let call = tokio_util::task::AbortOnDropHandle::new(engine.home.spawn(call(leases.clone())));
+    call.await.unwrap_or_else(|_| Err(Error::new("the call to the store was cut off")))
+}
+
+/// Ends the leases that `done` has an answer for: marked as finished if `true`, and otherwise released.
+async fn end_leases(task: &Task, done: impl Fn(Kind) -> Option<bool>) {
+    let leases = task.progress.lock().leases.clone();
+    let endings = leases.into_iter().filter_map(|lease| Some((done(lease.kind)?, lease))).map(async |(done, lease)| {
+        let Lease { kind, key, owner } = lease.clone();
+        let ended = at_home(&task.engine, move |leases| async move {
+            let remembered = if kind == Kind::Firing { FIRING_REMEMBERED } else { ONCE_REMEMBERED };
+            if done {
+                leases.hand_over(&key, &owner, DONE, remembered).await.map(drop)
+            } else {
+                leases.release(&key, &owner).await
+            }
+        });
+        match ended.await {
+            Ok(()) => task.progress.lock().leases.retain(|held| held.owner != lease.owner),
+            Err(error) => tracing::warn!(%error, id = task.id(), "a guard's lease could not be ended, and will lapse"),
+        }
+    });
+    join_all(endings).await;
+}
+
+/// Frees the guards as soon as the run is over. An unfinished firing stays claimed until its retry is queued.
+pub(super) async fn after_run(task: &Task, finished: bool) {
+    let ran = task.progress.lock().started.is_some();
+    end_leases(task, |kind| match kind {
+        Kind::Firing => finished.then_some(true),
+        Kind::Once => Some(finished && ran),
+        Kind::Slot => Some(false),
+    })
+    .await;
+}
+
+pub(super) fn has_work_after_settling(verdict: &Verdict) -> bool {
+    unique_lock(verdict).is_some() || !verdict.task.progress.lock().leases.is_empty()
+}
+
+fn unique_lock(verdict: &Verdict) -> Option<&str> {
+    verdict.task.decoded.as_ref().ok()?.unique.as_deref().filter(|_| verdict.outcome.is_final())
+}
+
+/// Ends whatever is still held. `gone` tells whether the message is safely done with.
+pub(super) async fn after_settling(verdict: &Verdict, gone: bool) {
+    let task = &verdict.task;
+    let finished = matches!(verdict.fate, Fate::Completed | Fate::Cancelled(_)) && verdict.timing.is_some();
+    end_leases(task, |kind| match kind {
+        Kind::Firing if gone && verdict.had_its_go() => Some(true),
+        // The job is still on its thread, so its leases are left to lapse.
+        _ if verdict.blocked => None,
+        Kind::Once => Some(finished),
+        Kind::Firing | Kind::Slot => Some(false),
+    })
+    .await;
+    if let Some((lock, leases)) = unique_lock(verdict).filter(|_| gone).zip(task.engine.dispatcher.leases())
+        && let Err(error) = leases.release(&unique_key(&text::name(lock)), task.id()).await
+    {
+        tracing::warn!(%error, id = task.id(), "a unique job's lease could not be released, and will lapse");
+    }
+}

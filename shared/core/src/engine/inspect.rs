@@ -1,0 +1,44 @@
+//! How a message would be treated, without running it.
+
+use serde_json::{Value, json};
+
+use super::admit::{self, Runner};
+use super::decide::{Fate, Verdict};
+use super::{Engine, Task, Window};
+use crate::Message;
+
+impl Engine {
+    /// Describes how `message` would be decoded and routed, under what policy, and what would become of it now.
+    pub fn inspect(&self, message: Message) -> Value {
+        let task = std::sync::Arc::new(Task::new(&self.0, message, Window::default()));
+        let job = task.decoded.as_ref().ok();
+        let runner = admit::in_time(&task, self.now()).and_then(|()| admit::runner(&task)).and_then(|runner| {
+            match (runner, job) {
+                (Runner::Rust(_), Some(job)) => {
+                    self.0.dispatcher.check_data(job).map(|()| "run in Rust").map_err(Fate::Fatal)
+                }
+                _ => Ok("forward"),
+            }
+        });
+        let (would, reason) = match runner {
+            Ok(would) => (would.to_owned(), None),
+            Err(fate) => {
+                let verdict = Verdict::new(task.clone(), fate, None, false);
+                (format!("be {}", verdict.outcome.as_str()), Some(verdict.reason))
+            }
+        };
+        let data = job.and_then(|job| serde_json::from_str::<Value>(job.data.as_ref().ok()?).ok());
+        json!({
+            "job": task.name(),
+            "id": task.id(),
+            "chosen_by": job.map(|job| if job.routed { "a route or the topic's name" } else { "the body" }),
+            "topic": task.notification().map(|sns| sns.topic()),
+            "tenant": task.tenant(),
+            "attempt": task.attempt(),
+            "data": data,
+            "policy": job.map(|_| task.policy.describe()),
+            "would": would,
+            "reason": reason,
+        })
+    }
+}

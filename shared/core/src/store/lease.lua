@@ -1,0 +1,26 @@
+local key, operation, owner, ttl = KEYS[1], ARGV[1], ARGV[2], tonumber(ARGV[3])
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function grant(to)
+  redis.call('ZADD', key, now + ttl, to)
+  -- The key lives as long as its longest lease.
+  redis.call('PEXPIREAT', key, redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2])
+end
+
+redis.call('ZREMRANGEBYSCORE', key, '-inf', now)
+
+if operation == 'acquire' then
+  if redis.call('ZSCORE', key, owner) or redis.call('ZCARD', key) < tonumber(ARGV[4]) then
+    grant(owner)
+    return false
+  end
+  local first = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')
+  return { first[1], first[2] - now }
+end
+
+local held = redis.call('ZREM', key, owner)
+if operation == 'hand_over' and held == 1 then
+  grant(ARGV[4])
+end
+return held

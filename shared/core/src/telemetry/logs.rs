@@ -1,0 +1,129 @@
+//! One flat JSON object a line: the event's fields, and those of the spans around it.
+//!
+//! tracing-subscriber's own JSON layer nests span fields and parses them again for every event; a batch opens a span
+//! for each job, so this one only appends text.
+
+use std::fmt::Debug;
+use std::io::Write;
+
+use serde::Serialize;
+use tracing::field::{Field, Visit};
+use tracing::level_filters::LevelFilter;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::{Clock, text};
+
+/// These log whole requests at their finer levels, payloads and credentials included.
+const TALKATIVE: [&str; 5] = ["aws_", "lambda_runtime", "hyper", "h2", "rustls"];
+
+/// Where logs are written.
+#[derive(Clone, Copy)]
+pub enum LogTo {
+    /// Standard output, as in Lambda.
+    Stdout,
+    /// Standard error, for a command whose output is its result.
+    Stderr,
+}
+
+/// Installs the JSON logger, unless the program has a `tracing` subscriber already.
+///
+/// The level comes from `RUST_LOG`, else `AWS_LAMBDA_LOG_LEVEL`, else it is INFO.
+pub fn init_logs(to: LogTo) {
+    let setting = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let written =
+        setting("RUST_LOG").or_else(|| setting("AWS_LAMBDA_LOG_LEVEL").map(|level| level.replace("FATAL", "ERROR")));
+    let levels = written
+        .and_then(|levels| levels.parse().ok())
+        .unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
+    let quiet = Targets::new()
+        .with_default(LevelFilter::TRACE)
+        .with_targets(TALKATIVE.map(|target| (target, LevelFilter::ERROR)));
+    if tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(JsonLines(to)).with(levels).with(quiet),
+    )
+    .is_ok()
+    {
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!(at = panic.location().map(ToString::to_string), "{}", text::panic_text(panic.payload()));
+        }));
+    }
+}
+
+struct JsonLines(LogTo);
+
+/// `,"name":value` for each field.
+struct Fields(Vec<u8>);
+
+impl Fields {
+    fn push(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        self.0.push(b',');
+        let _ = serde_json::to_writer(&mut self.0, name);
+        self.0.push(b':');
+        let _ = serde_json::to_writer(&mut self.0, value);
+    }
+
+    fn record(&mut self, field: &Field, value: &(impl Serialize + ?Sized)) {
+        self.push(field.name(), value);
+    }
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record(field, &format_args!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.record(field, value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.record(field, &value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.record(field, &value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.record(field, &value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.record(field, &value);
+    }
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for JsonLines {
+    fn on_new_span(&self, attributes: &Attributes, id: &Id, context: Context<S>) {
+        let mut fields = Fields(Vec::with_capacity(192));
+        attributes.record(&mut fields);
+        context.span(id).inspect(|span| span.extensions_mut().insert(fields));
+    }
+
+    fn on_record(&self, id: &Id, values: &Record, context: Context<S>) {
+        context.span(id).inspect(|span| {
+            span.extensions_mut().get_mut::<Fields>().into_iter().for_each(|fields| values.record(fields))
+        });
+    }
+
+    fn on_event(&self, event: &Event, context: Context<S>) {
+        let mut line = Fields(Vec::with_capacity(512));
+        line.push("timestamp", &Clock::default().now().timestamp());
+        line.push("level", event.metadata().level().as_str());
+        event.record(&mut line);
+        for span in context.event_scope(event).into_iter().flatten() {
+            span.extensions().get::<Fields>().inspect(|fields| line.0.extend(&fields.0));
+        }
+        line.push("target", event.metadata().target());
+        line.0[0] = b'{';
+        line.0.extend(b"}\n");
+        let _ = match self.0 {
+            LogTo::Stdout => std::io::stdout().write_all(&line.0),
+            LogTo::Stderr => std::io::stderr().write_all(&line.0),
+        };
+    }
+}

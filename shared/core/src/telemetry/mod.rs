@@ -1,0 +1,7 @@
+//! Logs and metrics.
+
+mod logs;
+mod tally;
+
+pub use self::logs::{LogTo, init_logs};
+pub(crate) use self::tally::Tally;

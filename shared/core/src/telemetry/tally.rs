@@ -1,0 +1,75 @@
+//! Counts and timings of many deliveries, as a summary line and as CloudWatch metrics.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use crate::engine::Settled;
+use crate::{Outcome, Time};
+
+/// CloudWatch drops a whole event that has more values than this for one metric.
+const MOST_VALUES: usize = 100;
+const METRIC_NAMES: [&str; 7] = ["Completed", "Cancelled", "Expired", "Retried", "Failed", "Postponed", "Released"];
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    outcomes: [u64; Outcome::ALL.len()],
+    durations: Vec<Duration>,
+    waits: Vec<Duration>,
+}
+
+impl Tally {
+    pub fn add(&mut self, settled: &[Settled]) {
+        for Settled { verdict, .. } in settled {
+            self.outcomes[verdict.outcome as usize] += 1;
+            self.durations.extend(verdict.timing.map(|(ran, _)| ran));
+            self.waits.extend(verdict.timing.map(|(_, waited)| waited));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.outcomes.iter().all(|count| *count == 0)
+    }
+
+    pub fn log(&self, request_id: Option<&str>) {
+        let [completed, cancelled, expired, retried, failed, postponed, released] = self.outcomes;
+        tracing::info!(
+            completed,
+            cancelled,
+            expired,
+            retried,
+            failed,
+            postponed,
+            released,
+            request_id,
+            "batch finished"
+        );
+    }
+
+    /// One line in the embedded metric format. Its only dimension is the function, so no message can add a metric.
+    pub fn embedded_metrics(mut self, function: &str, now: Time) -> String {
+        let (mut declared, mut values) = (Vec::new(), String::new());
+        for (name, count) in METRIC_NAMES.iter().zip(self.outcomes) {
+            declared.push(format!(r#"{{"Name":"{name}","Unit":"Count"}}"#));
+            let _ = write!(values, r#","{name}":{count}"#);
+        }
+        for (name, times) in [("Duration", &mut self.durations), ("QueueWait", &mut self.waits)] {
+            if !times.is_empty() {
+                declared.push(format!(r#"{{"Name":"{name}","Unit":"Milliseconds"}}"#));
+                let _ = write!(values, r#","{name}":{}"#, serde_json::Value::from(sample(times)));
+            }
+        }
+        format!(
+            r#"{{"_aws":{{"Timestamp":{},"CloudWatchMetrics":[{{"Namespace":"lambda-jobs","Dimensions":[["Function"]],"Metrics":[{}]}}]}},"Function":{}{values}}}"#,
+            now.0,
+            declared.join(","),
+            serde_json::Value::from(function),
+        )
+    }
+}
+
+/// Milliseconds, evenly spaced by rank, so that the least, the greatest and the percentiles survive.
+fn sample(times: &mut [Duration]) -> Vec<f64> {
+    times.sort_unstable();
+    let count = times.len().min(MOST_VALUES);
+    (0..count).map(|rank| times[rank * (times.len() - 1) / (count - 1).max(1)].as_micros() as f64 / 1000.0).collect()
+}

@@ -1,0 +1,156 @@
+//! A kit for testing your jobs: the real engine, on a queue and a store in memory, with a clock that you move.
+
+mod memory_queue;
+mod memory_store;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+pub use self::memory_queue::MemoryQueue;
+pub use self::memory_store::MemoryStore;
+use crate::decode::read_data;
+use crate::queue::{Poll, Queue, QueueUrl};
+use crate::{App, Clock, Dispatch, Dispatcher, Engine, Job, Message, Origin, Report, Services, Settings, Time};
+
+const QUEUE: &str = "http://127.0.0.1/000000000000/jobs";
+const FAILED_QUEUE: &str = "http://127.0.0.1/000000000000/failed";
+const VISIBILITY: Duration = Duration::from_mins(3);
+/// More batches than any sane test needs: a job that returns at once, for ever, fails the test and does not hang it.
+const MOST_BATCHES: usize = 200_000;
+
+/// Runs an app's jobs in a test. Its methods panic where a setting is wrong.
+pub struct TestQueue {
+    engine: Engine,
+    queue: Arc<MemoryQueue>,
+    clock: Clock,
+}
+
+impl TestQueue {
+    /// The app under its built-in jobs.toml. The process's environment is not read.
+    pub fn new<S: Send + Sync + 'static>(app: App<S>) -> Self {
+        Self::with_variables(app, &[])
+    }
+
+    /// Like [`TestQueue::new`], with environment variables such as `APP_KEY`.
+    pub fn with_variables<S: Send + Sync + 'static>(app: App<S>, variables: &[(&str, &str)]) -> Self {
+        let clock = Clock::movable(Clock::default().now());
+        let (queue, store) = (Arc::new(MemoryQueue::new(clock.clone())), Arc::new(MemoryStore::new(clock.clone())));
+        let services =
+            Services { queue: queue.clone(), store: Some(store.clone()), turns: Some(store), clock: clock.clone() };
+        let queues = [("JOBS_QUEUE_URL", QUEUE), ("JOBS_FAILED_QUEUE_URL", FAILED_QUEUE)];
+        let engine = Settings::new(app.built_in_config(), queues.iter().chain(variables).copied())
+            .and_then(|settings| Engine::inline(app, settings, services))
+            .and_then(|engine| engine.check().map(|_| engine));
+        Self { engine: engine.unwrap_or_else(|error| panic!("{error}")), queue, clock }
+    }
+
+    /// A dispatcher that only records, for testing a producer. See what it sent with [`TestQueue::pending`].
+    pub fn recording(toml: &'static str) -> Self {
+        Self::new(App::stateless().config(toml).extend(|_| {
+            let forwarder: crate::Forwarder = Arc::new(|_| Box::pin(async { Ok(()) }));
+            Ok(crate::Extension { forwarder: Some(forwarder), dialect: None })
+        }))
+    }
+
+    /// The engine, for the operator's tools and the worker.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// A dispatcher that sends to this queue.
+    pub fn dispatcher(&self) -> Dispatcher {
+        self.engine.dispatcher()
+    }
+
+    /// Prepares a job, as [`Dispatcher::dispatch`] does.
+    pub fn dispatch(&self, job: impl Into<Dispatch>) -> Dispatch<Dispatcher> {
+        self.dispatcher().dispatch(job)
+    }
+
+    /// Moves the clock forward. Nothing runs until [`TestQueue::run`].
+    pub fn advance(&self, by: Duration) {
+        self.clock.advance(by);
+    }
+
+    /// Delivers everything that is due, follow-up jobs included, and gives each outcome.
+    pub async fn run(&self) -> Vec<Report> {
+        let mut reports = Vec::new();
+        for _ in 0..MOST_BATCHES {
+            let mut messages = Vec::new();
+            for queue in self.job_queues() {
+                if messages.is_empty() {
+                    let poll = Poll { most: 10, wait: Duration::ZERO, visibility: VISIBILITY };
+                    messages = self.queue.receive(&queue, poll).await.unwrap_or_default();
+                }
+            }
+            if messages.is_empty() {
+                return reports;
+            }
+            reports.extend(self.deliver(messages).await);
+        }
+        panic!("jobs kept coming back at once; does one snooze for no time?")
+    }
+
+    /// Runs, and moves the clock through every backoff and delay, until no job is left.
+    pub async fn drain(&self) -> Vec<Report> {
+        let mut reports = self.run().await;
+        while let Some(next) = self.waiting().into_iter().map(|(_, at)| at).filter(|at| *at > self.clock.now()).min() {
+            self.advance(next.since(self.clock.now()));
+            reports.extend(self.run().await);
+        }
+        reports
+    }
+
+    /// Delivers a message as if it were published to an SNS topic that invokes the function.
+    pub async fn publish(&self, topic: &str, message: &str) -> Vec<Report> {
+        let envelope = json!({ "Type": "Notification", "TopicArn": format!("arn:aws:sns:us-east-1:000000000000:{topic}"), "Message": message });
+        self.deliver(vec![Message::new(uuid::Uuid::new_v4(), envelope.to_string(), self.clock.now(), Origin::Direct)])
+            .await
+    }
+
+    /// Delivers the schedule's tick for an RFC 3339 time.
+    pub async fn tick(&self, at: &str) -> Vec<Report> {
+        let at = Time::parse(at).expect("write the time as 2027-01-04T10:00:00Z");
+        self.deliver(self.engine.settings().schedule().firings(at, self.clock.now())).await
+    }
+
+    /// The jobs of one type that are in the queues, due or not. In round-robin mode they are in the store instead.
+    pub fn pending<J: Job>(&self) -> Vec<J> {
+        let described = self.messages().into_iter().map(|message| self.engine.inspect(message));
+        described
+            .filter(|job| job["job"] == J::NAME)
+            .filter_map(|job| read_data(&job["data"].to_string(), None).ok())
+            .collect()
+    }
+
+    /// Every message that is in the queues, due or not.
+    pub fn messages(&self) -> Vec<Message> {
+        self.waiting().into_iter().map(|(message, _)| message).collect()
+    }
+
+    /// Every message in the failed queue.
+    pub fn failed(&self) -> Vec<Message> {
+        let queue = self.engine.settings().failed_queue().expect("the kit sets one");
+        self.queue.messages(queue).into_iter().map(|(message, _)| message).collect()
+    }
+
+    fn job_queues(&self) -> Vec<QueueUrl> {
+        self.queue.queues().into_iter().filter(|queue| Some(queue) != self.engine.settings().failed_queue()).collect()
+    }
+
+    fn waiting(&self) -> Vec<(Message, Time)> {
+        self.job_queues().iter().flat_map(|queue| self.queue.messages(queue)).collect()
+    }
+
+    async fn deliver(&self, messages: Vec<Message>) -> Vec<Report> {
+        let answer = self.engine.run_batch(messages.clone(), None, None).await;
+        for receipt in
+            messages.iter().filter(|message| !answer.unsettled.contains(&message.id)).filter_map(Message::receipt)
+        {
+            self.queue.delete(&receipt.queue, &[receipt]).await;
+        }
+        answer.reports().collect()
+    }
+}

@@ -1,0 +1,53 @@
+//! Making outside text safe to store and to show.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// At most `limit` bytes of `text`, ending in `…` when cut.
+pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))]).into()
+}
+
+/// A name taken from a message, cut to a length that suits a log line or a reason.
+pub(crate) fn name(text: &str) -> Cow<'_, str> {
+    shorten(text, 200)
+}
+
+/// Escapes the two characters that JSON allows and SQS does not. They can only occur inside a string.
+pub(crate) fn sqs_safe_json(json: String) -> String {
+    if json.is_ascii() { json } else { json.replace('\u{fffe}', "\\ufffe").replace('\u{ffff}', "\\uffff") }
+}
+
+/// 128 bits of SHA-256 over the parts, in hex. Each part's length is hashed, so parts cannot run together.
+pub(crate) fn digest(parts: &[&str]) -> String {
+    let mut hash = ring::digest::Context::new(&ring::digest::SHA256);
+    for part in parts {
+        hash.update(&(part.len() as u64).to_be_bytes());
+        hash.update(part.as_bytes());
+    }
+    hash.finish().as_ref()[..16].iter().fold(String::with_capacity(32), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// An error and its causes on one line.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            let _ = write!(text, ": {cause}");
+        }
+    }
+    text
+}
+
+/// What a caught panic said.
+pub(crate) fn panic_text(panic: &(dyn std::any::Any + Send)) -> String {
+    let said = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
+    format!("panicked: {}", said.unwrap_or("(no message)"))
+}

@@ -1,0 +1,59 @@
+//! How much a worker asks for, and when.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// A worker fetches ahead only what it is likely to start within this time.
+const SOON: Duration = Duration::from_secs(1);
+
+pub(super) struct Intake {
+    concurrency: usize,
+    batch: usize,
+    /// Messages received whose jobs have not ended.
+    held: usize,
+    /// Messages asked for by receives under way.
+    asked: usize,
+    /// The last receive found something, so more than one at a time is worth it.
+    flowing: bool,
+    recent_ends: VecDeque<Instant>,
+}
+
+impl Intake {
+    pub fn new(concurrency: usize, batch: usize) -> Self {
+        Self { concurrency, batch, held: 0, asked: 0, flowing: false, recent_ends: VecDeque::new() }
+    }
+
+    /// How many messages to ask for now, if any.
+    pub fn ask(&mut self) -> Option<usize> {
+        while self.recent_ends.front().is_some_and(|at| at.elapsed() > SOON) {
+            self.recent_ends.pop_front();
+        }
+        let room = (self.concurrency + self.recent_ends.len()).saturating_sub(self.held + self.asked);
+        // A part of a batch costs as much as a whole one, so it is asked for only when a lane would otherwise idle.
+        let worth_it = if self.asked == 0 {
+            room >= self.batch || self.held < self.concurrency
+        } else {
+            self.flowing && room >= self.batch
+        };
+        let count = room.min(self.batch);
+        (worth_it && count > 0).then(|| {
+            self.asked += count;
+            count
+        })
+    }
+
+    pub fn received(&mut self, asked: usize, count: usize) {
+        self.asked -= asked;
+        self.held += count;
+        self.flowing = count > 0;
+    }
+
+    pub fn ended(&mut self, count: usize) {
+        self.held -= count;
+        self.recent_ends.extend(std::iter::repeat_n(Instant::now(), count));
+        let most_ahead = 2 * (self.concurrency + self.batch);
+        self.recent_ends.drain(..self.recent_ends.len().saturating_sub(most_ahead));
+    }
+}

@@ -25,10 +25,12 @@ pub struct Decoded {
     pub missing_field_hint: Option<&'static str>,
     /// The wait that the sender asked for.
     pub delay: Duration,
+    /// The time that the sender asked for, in place of a wait.
+    pub due_at: Option<Time>,
     pub(crate) id: Option<String>,
     pub(crate) tenant: Option<String>,
     pub(crate) overrides: Option<Box<Policy>>,
-    pub(crate) due_at: Option<Time>,
+
     pub(crate) retry_until: Option<Time>,
     pub(crate) depth: u32,
     pub(crate) unique: Option<String>,
@@ -93,7 +95,7 @@ pub(crate) fn decode(
         Some(dialect) => dialect(body, described)?,
         None => described?,
     };
-    if let Some(at) = decoded.name.rfind('@').filter(|_| !has_handler(&decoded.name)) {
+    if let Some(at) = decoded.name.rfind('@').filter(|at| *at > 0 && !has_handler(&decoded.name)) {
         decoded.name.truncate(at);
     }
     Ok(decoded)

@@ -63,7 +63,7 @@ impl Schedule {
             let zone = entry.timing.time_zone();
             entry.timing.fires(clocks.entry(entry.timing.zone_name()).or_insert_with(|| WallClock::at(minute, zone)))
         });
-        due.map(|entry| entry.work.firing(&entry.name, tick, now)).collect()
+        due.map(|entry| entry.firing(tick, now)).collect()
     }
 }
 
@@ -92,6 +92,11 @@ impl Entry {
     pub fn runs_after(&self, after: Timestamp) -> impl Iterator<Item = ZonedDateTime> {
         std::iter::successors(self.timing.next_after(after), |last| self.timing.next_after(*last))
             .map(|at| at.to_zoned_datetime(self.timing.time_zone().clone()))
+    }
+
+    /// The message for its firing in the minute of `tick`, sent at `now`.
+    pub fn firing(&self, tick: Time, now: Time) -> Message {
+        self.work.firing(&self.name, tick, now)
     }
 
     /// A message that runs it now, apart from any firing.

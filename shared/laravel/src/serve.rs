@@ -1,0 +1,112 @@
+//! The two endpoints that Elastic Beanstalk's daemon posts to.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use lambda_jobs::lambda::schedule_messages;
+use lambda_jobs::{Engine, Message, Origin, Time};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+/// SQS's own limit.
+const LONGEST_BODY: usize = 1 << 20;
+const GRACE: Duration = Duration::from_secs(25);
+
+type Refusal = (StatusCode, String);
+
+/// Answers `POST /worker/queue` and `/worker/schedule` until `stop` resolves, then gives running jobs 25 s.
+///
+/// The daemon does not authenticate, so only it should be able to reach `listener`.
+pub async fn serve(engine: Engine, listener: TcpListener, stop: impl Future<Output = ()>) {
+    let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
+    loop {
+        let accepted = tokio::select! { accepted = listener.accept() => accepted, () = &mut stop => break };
+        let Ok((stream, _)) = accepted.inspect_err(|error| tracing::warn!(%error, "a connection was not accepted"))
+        else {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let engine = engine.clone();
+        let service = service_fn(move |request| answer(engine.clone(), request));
+        let connection = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(connections.watch(connection));
+    }
+    let _ = tokio::time::timeout(GRACE, connections.shutdown()).await;
+}
+
+async fn answer(engine: Engine, request: Request<Incoming>) -> Result<Response<String>, Infallible> {
+    let (status, text) = match messages(&engine, request).await {
+        Ok(messages) => {
+            // Spawned, so that a job is settled even if the daemon hangs up.
+            let ran = tokio::spawn(async move { engine.run_batch(messages, None, None).await.unsettled.is_empty() });
+            match ran.await {
+                Ok(true) => (StatusCode::OK, "done".into()),
+                _ => (StatusCode::INTERNAL_SERVER_ERROR, "not finished; deliver it again".into()),
+            }
+        }
+        Err(refusal) => refusal,
+    };
+    Ok(Response::builder().status(status).header("content-type", "text/plain").body(text + "\n").expect("it is valid"))
+}
+
+async fn messages(engine: &Engine, request: Request<Incoming>) -> Result<Vec<Message>, Refusal> {
+    let (head, body) = request.into_parts();
+    let path = head.uri.path().trim_end_matches('/');
+    if !matches!(path, "/worker/queue" | "/worker/schedule") {
+        return Err((StatusCode::NOT_FOUND, "post to /worker/queue or /worker/schedule".into()));
+    }
+    if head.method != Method::POST {
+        return Err((StatusCode::METHOD_NOT_ALLOWED, "use POST".into()));
+    }
+    // Any web page can make a browser post to loopback.
+    if head.headers.contains_key("origin") {
+        return Err((StatusCode::FORBIDDEN, "requests from browsers are refused".into()));
+    }
+    let body = Limited::new(body, LONGEST_BODY).collect().await;
+    let body = body.map_err(|_| (StatusCode::PAYLOAD_TOO_LARGE, "the body is cut short, or over 1 MiB".into()))?;
+    if path == "/worker/schedule" {
+        return periodic(engine, &head.headers);
+    }
+    let body = String::from_utf8(body.to_bytes().into())
+        .map_err(|_| (StatusCode::BAD_REQUEST, "the body is not UTF-8".into()))?;
+    Ok(vec![pushed(&head.headers, body, engine.now())])
+}
+
+fn sqsd<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    str::from_utf8(headers.get(format!("x-aws-sqsd-{name}"))?.as_bytes()).ok()
+}
+
+fn pushed(headers: &HeaderMap, body: String, now: Time) -> Message {
+    let sent_at = ["sent-at", "first-received-at"].into_iter().find_map(|name| Time::parse(sqsd(headers, name)?));
+    let id = sqsd(headers, "msgid").map_or_else(|| uuid::Uuid::new_v4().to_string(), Into::into);
+    let origin = Origin::Pushed(sqsd(headers, "queue").unwrap_or("default").into());
+    let attributes = headers.iter().filter_map(|(name, value)| {
+        Some((name.as_str().strip_prefix("x-aws-sqsd-attr-")?.into(), str::from_utf8(value.as_bytes()).ok()?.into()))
+    });
+    Message {
+        receives: sqsd(headers, "receive-count").and_then(|count| count.parse().ok()).unwrap_or(1),
+        attributes: attributes.collect(),
+        ..Message::new(id, body, sent_at.unwrap_or(now), origin)
+    }
+}
+
+/// The task `schedule` is the minute tick. Any other names a `[[schedule]]` entry, or is a command line.
+fn periodic(engine: &Engine, headers: &HeaderMap) -> Result<Vec<Message>, Refusal> {
+    let (now, task) = (engine.now(), sqsd(headers, "taskname").filter(|task| *task != "schedule"));
+    let time = sqsd(headers, "scheduled-at").and_then(Time::parse).unwrap_or(now);
+    if let Some(entry) = task.and_then(|task| engine.settings().schedule().entry(task)) {
+        return Ok(vec![entry.firing(time, now)]);
+    }
+    let event = json!({ "time": time.timestamp(), "command": task }).to_string();
+    schedule_messages(event.as_bytes(), engine.settings(), now)
+        .map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))
+}

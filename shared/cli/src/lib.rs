@@ -1,1 +1,103 @@
-//! x
+//! The `jobs` command, as a library, so that it knows your jobs and their policies.
+//!
+//! ```no_run
+//! #[tokio::main(flavor = "current_thread")]
+//! async fn main() -> std::process::ExitCode {
+//!     lambda_jobs_cli::run(lambda_jobs::App::stateless(), std::env::args_os()).await
+//! }
+//! ```
+
+mod args;
+mod failed;
+mod import;
+mod input;
+mod inspect;
+mod output;
+mod schedule;
+mod send;
+mod stack;
+mod status;
+mod work;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use lambda_jobs::{App, Engine, Error, LogTo, Services, Settings, init_logs};
+
+use self::args::{Args, Command, ScheduleCommand};
+use self::output::Output;
+
+/// Runs the command line `args`, whose first word is the program's name. Gives 0, 1 on failure, or 2 on bad usage.
+pub async fn run<S: Send + Sync + 'static>(
+    app: App<S>,
+    args: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> ExitCode {
+    let args = match Args::try_parse_from(args) {
+        Ok(args) => args,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(usage.exit_code() as u8);
+        }
+    };
+    init_logs(LogTo::Stderr);
+    match execute(app, args).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(&format!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn execute<S: Send + Sync + 'static>(app: App<S>, args: Args) -> Result<(), Error> {
+    let out = Output { json: args.json };
+    let is_work = matches!(args.command, Command::Work(_));
+    if args.queue.len() > 1 && !is_work {
+        return Err(Error::new("only `work` takes more than one --queue"));
+    }
+    let engine = engine(app, args.stack.as_deref(), args.queue.first().filter(|_| !is_work));
+    match args.command {
+        Command::Send(options) => send::send(&engine.await?, options, out).await,
+        Command::Work(options) => work::work(checked(engine.await?)?, options, &args.queue).await,
+        Command::Serve { listen } => work::serve(checked(engine.await?)?, listen).await,
+        Command::Status => status::status(&engine.await?, out).await,
+        Command::Failed(command) => failed::run(&engine.await?, command, out).await,
+        Command::Schedule(ScheduleCommand::List { next }) => schedule::list(&engine.await?, next, out),
+        Command::Schedule(ScheduleCommand::Run { name, at }) => {
+            schedule::run(&checked(engine.await?)?, name, at, out).await
+        }
+        Command::Schedule(ScheduleCommand::Import { file }) => import::import(&file),
+        Command::Inspect { file } => inspect::inspect(&engine.await?, &file, out),
+        Command::Check => inspect::check(&checked(engine.await?)?, out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "jobs", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+async fn engine<S: Send + Sync + 'static>(
+    app: App<S>,
+    stack: Option<&str>,
+    queue: Option<&String>,
+) -> Result<Engine, Error> {
+    let mut variables = Settings::environment();
+    if let Some(stack) = stack {
+        stack::fill(stack, &mut variables).await?;
+    }
+    let mut settings = Settings::new(app.built_in_config(), variables.clone())?;
+    if let Some(queue) = queue {
+        variables.insert("JOBS_QUEUE_URL".into(), settings.queue(Some(queue))?.to_string());
+        settings = Settings::new(app.built_in_config(), variables)?;
+    }
+    let services = Services::aws(&settings)?;
+    Engine::new(app, settings, services)
+}
+
+/// Only commands that run jobs need everything that the jobs need.
+fn checked(engine: Engine) -> Result<Engine, Error> {
+    engine.check()?.iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+    Ok(engine)
+}

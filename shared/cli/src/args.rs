@@ -1,0 +1,224 @@
+//! The command line. The comments here are the `--help` text.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Parser, Subcommand, value_parser};
+use lambda_jobs::{MOST_CONCURRENCY, Time, parse_duration};
+use serde_json::value::RawValue;
+
+/// Send, run and look after background jobs
+#[derive(Parser)]
+#[command(name = "jobs", version, after_help = "Durations are written as 90s, 5m, \"2 hours\" or a number of seconds.")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Find the queues from this CloudFormation stack's outputs
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Global options")]
+    pub stack: Option<String>,
+    /// A queue's URL or name, in place of JOBS_QUEUE_URL. `work` takes several, most important first
+    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
+    pub queue: Vec<String>,
+    /// Print JSON Lines
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Send one job, or a file of them
+    Send(Box<Send>),
+    /// Poll queues and run their jobs, until SIGTERM or Ctrl-C
+    Work(Work),
+    /// Show how many jobs are waiting, running, delayed and failed
+    Status,
+    /// List, retry or forget failed jobs
+    #[command(subcommand)]
+    Failed(FailedCommand),
+    /// List, run or import scheduled tasks
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
+    /// Show how a message body or a Lambda event would be decoded and routed, without running it
+    Inspect {
+        /// The file, or - for standard input
+        file: PathBuf,
+    },
+    /// Check jobs.toml and the environment against the registered jobs
+    Check,
+    /// Be an Elastic Beanstalk worker: answer POST /worker/queue and /worker/schedule
+    Serve {
+        /// The address to listen on. Requests are not authenticated
+        #[arg(long, default_value = "127.0.0.1:5000", value_name = "IP:PORT")]
+        listen: SocketAddr,
+    },
+    /// Print a completion script
+    Completions {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("what").required(true).args(["name", "file", "plain"])))]
+pub(crate) struct Send {
+    /// The job's name
+    pub name: Option<String>,
+    /// The job's data [default: {}]
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["file", "plain"], value_parser = json)]
+    pub data: Option<Box<RawValue>>,
+    /// Send JSON Lines of {"job", "data"} from a file, or - for standard input. A line's own options win
+    #[arg(long, value_name = "PATH")]
+    pub file: Option<PathBuf>,
+    /// Send this body as it is, for a consumer that is not lambda-jobs
+    #[arg(long, value_name = "BODY")]
+    pub plain: Option<String>,
+    /// Wait this long before the job is due
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub delay: Option<Duration>,
+    /// The tenant that the job runs for
+    #[arg(long)]
+    pub tenant: Option<String>,
+    /// The FIFO group
+    #[arg(long)]
+    pub group: Option<String>,
+    /// The FIFO deduplication id
+    #[arg(long, value_name = "ID", conflicts_with = "file")]
+    pub dedup_id: Option<String>,
+    /// A message attribute; may be repeated
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    pub attribute: Vec<(String, String)>,
+    /// How many runs may fail, in place of the job's policy
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub tries: Option<u32>,
+    /// How long the job stays worth running, in place of its policy
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub retention: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Work {
+    /// Jobs at once [default: `concurrency` in jobs.toml]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MOST_CONCURRENCY)))]
+    pub concurrency: Option<u32>,
+    /// End once no job is ready and none is running
+    #[arg(long)]
+    pub stop_when_empty: bool,
+    /// The most messages in one receive [default: 10]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=10))]
+    pub batch_size: Option<u8>,
+    /// How long a receive waits on an empty queue [default: 20s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub wait: Option<Duration>,
+    /// How long a message stays hidden if this worker dies [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub visibility: Option<Duration>,
+    /// A pause after an empty receive [default: none]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub idle_sleep: Option<Duration>,
+    /// How long running jobs may go on after a stop [default: 25s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub grace: Option<Duration>,
+    /// How many polling errors in a row end the worker [default: 5]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub max_poll_errors: Option<u32>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum FailedCommand {
+    /// List failed jobs with their reasons. They stay where they are
+    List(Selection),
+    /// Show failed jobs in full, with their bodies
+    #[command(group(something_is_chosen()))]
+    Show(Selection),
+    /// Send failed jobs back to their queues, with fresh tries and retention
+    #[command(group(something_is_chosen()))]
+    Retry {
+        #[command(flatten)]
+        selection: Selection,
+        /// The queue for jobs whose own is not recorded
+        #[arg(long, value_name = "URL")]
+        to: Option<String>,
+    },
+    /// Delete failed jobs for good
+    #[command(group(something_is_chosen()))]
+    Forget {
+        #[command(flatten)]
+        selection: Selection,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+fn something_is_chosen() -> ArgGroup {
+    ArgGroup::new("chosen").required(true).multiple(true).args([
+        "ids",
+        "all",
+        "job",
+        "tenant",
+        "older_than",
+        "newer_than",
+    ])
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// Job ids, as `failed list` prints them
+    #[arg(value_name = "ID")]
+    pub ids: Vec<String>,
+    /// Every failed job that the filters allow
+    #[arg(long, conflicts_with = "ids")]
+    pub all: bool,
+    /// Only this job
+    #[arg(long, value_name = "NAME")]
+    pub job: Option<String>,
+    /// Only this tenant's
+    #[arg(long)]
+    pub tenant: Option<String>,
+    /// Only those that failed at least this long ago
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub older_than: Option<Duration>,
+    /// Only those that failed at most this long ago
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub newer_than: Option<Duration>,
+    /// Stop after this many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ScheduleCommand {
+    /// List the tasks and their next runs, in their own time zone and in UTC
+    List {
+        /// How many runs to show for each
+        #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1000))]
+        next: u16,
+    },
+    /// Run one task now, in this process, or all that are due this minute
+    Run {
+        /// A task's name, as `schedule list` prints it, or its job
+        name: Option<String>,
+        /// Run what is due at this time, such as 2027-01-04T10:00:00Z
+        #[arg(long, value_name = "TIME", conflicts_with = "name", value_parser = time)]
+        at: Option<Time>,
+    },
+    /// Print the jobs.toml entries for an Elastic Beanstalk cron.yaml
+    Import {
+        /// The file, or - for standard input
+        file: PathBuf,
+    },
+}
+
+fn json(text: &str) -> Result<Box<RawValue>, String> {
+    serde_json::from_str(text).map_err(|error| format!("not JSON ({error}); quote it, as in '{{\"id\": 1}}'"))
+}
+
+pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write an attribute as NAME=VALUE")?;
+    Ok((name.trim().into(), value.into()))
+}
+
+fn time(text: &str) -> Result<Time, &'static str> {
+    Time::parse(text).ok_or("write the time with its offset, such as 2027-01-04T10:00:00Z")
+}

@@ -1,0 +1,142 @@
+//! `jobs failed`.
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+
+use futures_util::FutureExt;
+use lambda_jobs::operate::{FailedJob, FailedJobs, Filter};
+use lambda_jobs::queue::QueueUrl;
+use lambda_jobs::{Engine, Error, stop_signal};
+use serde_json::{Value, json};
+
+use crate::args::{FailedCommand, Selection};
+use crate::output::{self, Output};
+
+const DETAILS: [&str; 9] = ["id", "job", "reason", "tries", "tenant", "failed_at", "queue", "attributes", "body"];
+
+enum Action {
+    List,
+    Show,
+    Retry(Option<QueueUrl>),
+    Forget,
+}
+
+/// What one pass has done.
+#[derive(Default)]
+struct Account {
+    rows: Vec<Value>,
+    done: usize,
+    errors: usize,
+    not_found: BTreeSet<String>,
+}
+
+pub(crate) async fn run(engine: &Engine, command: FailedCommand, out: Output) -> Result<(), Error> {
+    let (action, selection, confirmed) = match command {
+        FailedCommand::List(selection) => (Action::List, selection, true),
+        FailedCommand::Show(selection) => (Action::Show, selection, true),
+        FailedCommand::Retry { selection, to } => {
+            (Action::Retry(to.map(|to| engine.settings().queue(Some(&to))).transpose()?), selection, true)
+        }
+        FailedCommand::Forget { selection, yes } => (Action::Forget, selection, yes),
+    };
+    let Selection { ids, job, tenant, older_than, newer_than, limit, .. } = selection;
+    let mut pass =
+        FailedJobs::open(engine, Filter { ids: ids.iter().cloned().collect(), job, tenant, older_than, newer_than })?;
+    if !confirmed && ids.is_empty() {
+        confirm()?;
+    }
+    let mut account = Account { not_found: ids.into_iter().collect(), ..Account::default() };
+    let ended = go_through(&mut pass, &action, limit.unwrap_or(usize::MAX), &mut account, out).await;
+    let finished = pass.finish().await;
+    summarize(&action, &mut account, out)?;
+    ended.and(finished)?;
+    match (account.errors, account.not_found.first()) {
+        (0, None) => Ok(()),
+        (0, Some(id)) => Err(Error::new(format!("no failed job has the id `{id}`; see `jobs failed list`"))),
+        (count, _) => Err(Error::new(format!("{count} job(s) are still in the failed queue, for the reasons above"))),
+    }
+}
+
+fn confirm() -> Result<(), Error> {
+    output::note("Delete every failed job that matches, for good? [y/N]");
+    let mut answer = String::new();
+    let _ = std::io::stdin().read_line(&mut answer);
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::new("nothing was deleted; answer y, or pass --yes")),
+    }
+}
+
+async fn go_through(
+    pass: &mut FailedJobs,
+    action: &Action,
+    limit: usize,
+    account: &mut Account,
+    out: Output,
+) -> Result<(), Error> {
+    let (progress, mut stop) = (output::progress("failed jobs"), pin!(stop_signal()));
+    while account.done + account.errors < limit {
+        // Checked between steps, so that Ctrl-C leaves nothing hidden or half moved.
+        if stop.as_mut().now_or_never().is_some() {
+            return Err(Error::new("stopped; the remaining jobs are untouched"));
+        }
+        let Some(mut jobs) = pass.next().await? else { break };
+        jobs.truncate(limit - account.done - account.errors);
+        let results = match action {
+            Action::List | Action::Show => vec![Ok(()); jobs.len()],
+            Action::Retry(fallback) => pass.retry(&jobs, fallback.as_ref()).await,
+            Action::Forget => pass.forget(&jobs).await,
+        };
+        progress.inc(jobs.len() as u64);
+        progress
+            .suspend(|| jobs.iter().zip(results).try_for_each(|(job, result)| account.add(action, job, result, out)))?;
+    }
+    Ok(())
+}
+
+impl Account {
+    fn add(&mut self, action: &Action, job: &FailedJob, result: Result<(), Error>, out: Output) -> Result<(), Error> {
+        self.not_found.remove(&job.id);
+        self.not_found.remove(&job.message.id);
+        if let Err(error) = result {
+            self.errors += 1;
+            output::note(&format!("{}: {error}", job.id));
+            return Ok(());
+        }
+        self.done += 1;
+        let mut row = json!({
+            "id": job.id,
+            "job": job.job,
+            "reason": job.reason,
+            "tries": job.tries,
+            "tenant": job.tenant,
+            "failed_at": job.failed_at.timestamp().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+            "queue": job.source.as_ref().map(QueueUrl::name),
+            "message_id": job.message.id,
+        });
+        match action {
+            Action::Show => {
+                row["attributes"] = json!(job.message.attributes);
+                row["body"] = json!(job.message.body);
+                return out.record(&DETAILS, &row);
+            }
+            _ if out.json => return out.record(&[], &row),
+            Action::List => self.rows.push(row),
+            Action::Retry(_) | Action::Forget => {}
+        }
+        Ok(())
+    }
+}
+
+fn summarize(action: &Action, account: &mut Account, out: Output) -> Result<(), Error> {
+    match action {
+        _ if out.json => Ok(()),
+        Action::List | Action::Show if account.done == 0 => output::print("No failed jobs found\n"),
+        Action::List | Action::Show => {
+            account.rows.sort_by(|one, other| one["failed_at"].as_str().cmp(&other["failed_at"].as_str()));
+            out.rows(&["id", "job", "tenant", "tries", "failed_at", "reason"], &account.rows)
+        }
+        Action::Retry(_) => output::print(&format!("Sent {} job(s) back\n", account.done)),
+        Action::Forget => output::print(&format!("Deleted {} job(s)\n", account.done)),
+    }
+}

@@ -1,0 +1,48 @@
+//! `jobs inspect` and `jobs check`: what would happen, without running anything.
+
+use std::path::Path;
+
+use lambda_jobs::lambda::{record_messages, schedule_messages};
+use lambda_jobs::{Engine, Error, Message, Origin};
+use serde_json::{Value, json};
+
+use crate::input;
+use crate::output::{self, Output};
+
+const DETAILS: [&str; 10] =
+    ["job", "would", "reason", "chosen_by", "topic", "id", "tenant", "attempt", "data", "policy"];
+
+pub(crate) fn inspect(engine: &Engine, path: &Path, out: Output) -> Result<(), Error> {
+    let messages = messages(engine, input::read(path)?)?;
+    if messages.is_empty() {
+        output::note("this event would run nothing");
+    }
+    messages.into_iter().try_for_each(|message| {
+        let mut described = engine.inspect(message);
+        if let Some(policy) = described["policy"].as_object_mut() {
+            policy.retain(|_, value| !value.is_null());
+        }
+        out.record(&DETAILS, &described)
+    })
+}
+
+fn messages(engine: &Engine, text: String) -> Result<Vec<Message>, Error> {
+    let (settings, now) = (engine.settings(), engine.now());
+    let json: Value = serde_json::from_str(&text).unwrap_or_default();
+    let has = |key| json.get(key).is_some();
+    let is_tick = has("time") && json.get("detail-type").is_none_or(|kind| kind == "Scheduled Event");
+    if has("Records") {
+        record_messages(text.as_bytes(), settings, now)
+    } else if !has("job") && (is_tick || has("command")) {
+        schedule_messages(text.as_bytes(), settings, now)
+    } else {
+        let origin = settings.queue(None).map_or(Origin::Direct, |queue| Origin::Pushed(queue.name().into()));
+        Ok(vec![Message::new("-", text.trim_end_matches(['\r', '\n']), now, origin)])
+    }
+}
+
+pub(crate) fn check(engine: &Engine, out: Output) -> Result<(), Error> {
+    let (jobs, schedules) = (engine.jobs(), engine.settings().schedule().entries().len());
+    let sentence = format!("The settings are valid. Jobs: {}. Scheduled tasks: {schedules}.", jobs.join(", "));
+    out.result(&sentence, &json!({ "valid": true, "jobs": jobs, "schedules": schedules }))
+}

@@ -1,0 +1,89 @@
+//! `jobs send`.
+
+mod ledger;
+mod line;
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, future, stream};
+use lambda_jobs::{Dispatch, Dispatched, Engine, Error, stop_signal};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use self::ledger::Ledger;
+use self::line::Line;
+use crate::output::Output;
+use crate::{args, input};
+
+/// Twice SQS's limit, which leaves room for the options and for spaces.
+const LONGEST_LINE: u64 = 2 << 20;
+
+/// A line's number and its request, or why it makes none.
+type Numbered = (u64, Result<Dispatch, String>);
+
+pub(crate) async fn send(engine: &Engine, mut options: Box<args::Send>, out: Output) -> Result<(), Error> {
+    if let Some(path) = options.file.take() {
+        return send_file(engine, &path, options, out).await;
+    }
+    let line = Line::of(options.name.take(), options.data.take(), options.plain.take());
+    let request = line.into_request(&options).map_err(Error::new)?;
+    match engine.dispatcher().dispatch(request).await.map_err(|error| Error::new(error.to_string()))? {
+        Dispatched::Sent { id } => out.result(&format!("Sent {id}"), &json!({ "sent": true, "id": id })),
+        Dispatched::Duplicate { of } => out
+            .result(&format!("Dropped: the equal job {of} is pending"), &json!({ "sent": false, "duplicate_of": of })),
+    }
+}
+
+async fn send_file(engine: &Engine, path: &Path, options: Box<args::Send>, out: Output) -> Result<(), Error> {
+    let (source, (lines, mut read)) = (input::open(path)?, mpsc::channel(32));
+    std::thread::spawn(move || read_lines(BufReader::new(source), &options, &lines));
+    let (ledger, under_way) = (Arc::new(Mutex::new(Ledger::new(out))), Arc::new(Mutex::new(VecDeque::new())));
+    let requests = stream::poll_fn(|cx| {
+        let next = read.poll_recv(cx);
+        ledger.lock().reached_end |= matches!(next, std::task::Poll::Ready(None));
+        next
+    });
+    // On Ctrl-C, what is under way is finished, so that the account stays exact.
+    let requests = requests.take_until(stop_signal()).take_while(|_| future::ready(!ledger.lock().has_given_up()));
+    let requests = requests.filter_map(|(number, request): Numbered| {
+        match &request {
+            Ok(_) => under_way.lock().push_back(number),
+            Err(problem) => ledger.lock().refused(number, problem),
+        }
+        future::ready(request.ok())
+    });
+    let mut fates = pin!(engine.dispatcher().dispatch_stream(requests));
+    while let Some(fate) = fates.next().await {
+        let number = under_way.lock().pop_front().expect("fates come in the order of their requests");
+        ledger.lock().record(number, fate)?;
+    }
+    ledger.lock().close()
+}
+
+fn read_lines(mut source: impl BufRead, options: &args::Send, lines: &mpsc::Sender<Numbered>) {
+    let mut bytes = Vec::new();
+    for number in 1.. {
+        bytes.clear();
+        let request = match source.by_ref().take(LONGEST_LINE + 1).read_until(b'\n', &mut bytes) {
+            Ok(0) => return,
+            Ok(length) if length as u64 > LONGEST_LINE && !bytes.ends_with(b"\n") => {
+                let _ = source.skip_until(b'\n');
+                Err("the line is over 2 MiB, and SQS takes at most 1 MiB; store the data elsewhere and send its key"
+                    .into())
+            }
+            Ok(_) if bytes.trim_ascii().is_empty() => continue,
+            Ok(_) => Line::parse(&bytes).and_then(|line| line.into_request(options)),
+            Err(error) => {
+                return drop(lines.blocking_send((number, Err(format!("nothing can be read from here on: {error}")))));
+            }
+        };
+        if lines.blocking_send((number, request)).is_err() {
+            return;
+        }
+    }
+}

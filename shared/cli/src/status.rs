@@ -1,0 +1,42 @@
+//! `jobs status`.
+
+use lambda_jobs::operate::QueueStatus;
+use lambda_jobs::{Engine, Error};
+use serde_json::{Value, json};
+
+use crate::output::{self, Output};
+
+const TENANTS_IN_A_TABLE: usize = 20;
+
+pub(crate) async fn status(engine: &Engine, out: Output) -> Result<(), Error> {
+    let queues = engine.status().await?;
+    out.rows(
+        &["queue", "waiting", "in_flight", "delayed", "failed"],
+        &queues.iter().map(queue_row).collect::<Vec<_>>(),
+    )?;
+    let mut tenants: Vec<_> = queues.iter().flat_map(tenant_rows).collect();
+    if !out.json && !tenants.is_empty() {
+        output::print(&format!("\n{} tenant(s) waiting; the largest backlogs:\n", tenants.len()))?;
+        tenants.truncate(TENANTS_IN_A_TABLE);
+    }
+    out.rows(&["queue", "tenant", "waiting", "oldest_wait_seconds"], &tenants)
+}
+
+fn queue_row(QueueStatus { queue, is_failed, facts, .. }: &QueueStatus) -> Value {
+    let (name, url) = (queue.name(), queue.as_str());
+    if *is_failed {
+        return json!({ "queue": name, "url": url, "failed": facts.waiting + facts.in_flight + facts.delayed });
+    }
+    json!({ "queue": name, "url": url, "waiting": facts.waiting, "in_flight": facts.in_flight, "delayed": facts.delayed })
+}
+
+fn tenant_rows(status: &QueueStatus) -> impl Iterator<Item = Value> {
+    status.tenants.iter().map(|backlog| {
+        json!({
+            "queue": status.queue.name(),
+            "tenant": backlog.tenant,
+            "waiting": backlog.waiting,
+            "oldest_wait_seconds": backlog.oldest_wait.as_secs(),
+        })
+    })
+}

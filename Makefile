@@ -1,0 +1,78 @@
+# Given Rust, Python 3 and make, each target installs what else it needs into .tools.
+TOOLS := $(CURDIR)/.tools
+UV := $(TOOLS)/uv/bin/uv
+PYTHON := $(TOOLS)/test/bin/python
+STACK ?= lambda-jobs
+HANDLER ?= sqs
+EVENT ?= tests/events/$(HANDLER).json
+
+# cargo-lambda finds zig through the first python3 on PATH.
+export PATH := $(TOOLS)/build/bin:$(PATH)
+export PYTHONPATH := $(CURDIR)/tests
+export PYTHONDONTWRITEBYTECODE := 1
+
+STACK_TOOLS := .tools/build/ready .tools/sam/ready .tools/test/ready
+
+.PHONY: help run dev invoke deploy smoke test lint test-rust test-e2e soak bench binaries servers
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+run: $(STACK_TOOLS) binaries ## Deploy to a local emulator, run sample jobs, show what became of them, and stop
+	@$(PYTHON) -m local.run
+
+dev: $(STACK_TOOLS) binaries ## Deploy to a local emulator, and leave it up until Ctrl-C
+	@$(PYTHON) -m local.dev
+
+invoke: .tools/build/ready .tools/test/ready ## Run one sample event under cargo lambda: HANDLER=sqs|sns|schedule, EVENT=FILE
+	@$(PYTHON) -m local.invoke $(HANDLER) $(EVENT)
+
+deploy: .tools/build/ready .tools/sam/ready ## Deploy to your AWS account: STACK=NAME, PARAMETERS="Fifo=true Memory=512"
+	.tools/sam/bin/sam build
+	@.tools/sam/bin/sam deploy --stack-name $(STACK) --resolve-s3 --capabilities CAPABILITY_IAM --confirm-changeset \
+		--no-fail-on-empty-changeset $(if $(PARAMETERS),--parameter-overrides $(PARAMETERS))
+
+smoke: .tools/test/ready binaries ## Check, on a stack in your AWS account, what no emulator can confirm: STACK=NAME
+	@$(PYTHON) -m smoke $(STACK)
+
+test: lint test-rust test-e2e ## Lint, and run every test, those on the deployed local stack included
+
+lint: .tools/test/ready .tools/sam/ready ## rustfmt, clippy, rustdoc, ruff, mypy and cfn-lint
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy -p lambda-jobs --no-default-features --locked -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --locked -p lambda-jobs -p lambda-jobs-laravel -p lambda-jobs-cli
+	.tools/test/bin/ruff check tests
+	.tools/test/bin/ruff format --check tests
+	cd tests && $(TOOLS)/test/bin/mypy
+	$(PYTHON) -m local.lint_template
+
+test-rust: .tools/test/ready servers ## The Rust tests: engine, properties, stores, simulation and the docs' examples
+	$(PYTHON) -m local.with_servers cargo test --workspace --locked
+
+test-e2e: $(STACK_TOOLS) binaries servers ## The tests that drive real binaries: ONLY="-k laravel" picks some
+	$(PYTHON) -m pytest tests/e2e $(ONLY)
+
+soak: $(STACK_TOOLS) binaries ## The long fault simulation, then 20,000 jobs through the local stack while it is killed
+	SIMULATED_JOBS=1000000 PROPTEST_CASES=100000 cargo test -p lambda-jobs-tests --test all -- --nocapture simulation:: fuzz::
+	$(PYTHON) -m local.soak
+
+bench: .tools/test/ready .tools/bench/ready servers ## Time the release binaries beside their peers: ONLY="handlers"
+	cargo build --release --workspace --locked
+	.tools/bench/bin/python -m bench $(ONLY)
+
+binaries:
+	cargo build --workspace --locked
+
+servers:
+	@tests/local/install-servers.sh
+
+$(UV):
+	python3 -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet --disable-pip-version-check uv==0.14.0
+
+# One environment for each file in tests/requirements, because their pins conflict.
+.tools/%/ready: tests/requirements/%.txt | $(UV)
+	$(UV) venv --quiet --clear --python $(TOOLS)/uv/bin/python .tools/$*
+	$(UV) pip install --quiet --python .tools/$* -r $<
+	@touch $@

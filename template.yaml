@@ -1,0 +1,436 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Background jobs from queues, topics and schedules
+
+Parameters:
+  Architecture: {Type: String, Default: x86_64, AllowedValues: [x86_64, arm64],
+    Description: "The functions' processor"}
+  BatchSize: {Type: Number, Default: 10, MinValue: 1, MaxValue: 10000,
+    Description: "Messages in one invocation. More than 10 needs a BatchWindow"}
+  BatchWindow: {Type: Number, Default: 0, MinValue: 0, MaxValue: 60,
+    Description: "Seconds to wait for a batch to fill"}
+  Timeout: {Type: Number, Default: 30, AllowedValues: [10, 30, 60, 120, 300, 600, 900],
+    Description: "Seconds for one batch"}
+  Memory: {Type: Number, Default: 256, MinValue: 128, MaxValue: 10240,
+    Description: "MiB for each function"}
+  MaximumConcurrency: {Type: Number, Default: 20, MinValue: 2, MaxValue: 1000,
+    Description: "Invocations at once, for each queue"}
+  ScheduleTimeout: {Type: Number, Default: 300, MinValue: 10, MaxValue: 900,
+    Description: "Seconds for the tasks of one minute"}
+  Fifo: {Type: String, Default: "false", AllowedValues: ["true", "false"],
+    Description: "Whether to add a FIFO queue"}
+  Slow: {Type: String, Default: "false", AllowedValues: ["true", "false"],
+    Description: "Whether to add a queue and a function for slow or heavy jobs"}
+  SlowTimeout: {Type: Number, Default: 900, AllowedValues: [10, 30, 60, 120, 300, 600, 900],
+    Description: "Seconds for one slow job"}
+  SlowMemory: {Type: Number, Default: 2048, MinValue: 128, MaxValue: 10240,
+    Description: "MiB for the slow function"}
+  SnsDelivery: {Type: String, Default: queue, AllowedValues: [queue, direct],
+    Description: "Whether topics deliver through a queue, or invoke the function"}
+  FirstTopicArn: {Type: String, Default: "",
+    Description: "An existing topic to subscribe to"}
+  SecondTopicArn: {Type: String, Default: "",
+    Description: "Another existing topic"}
+  StoreUrl: {Type: String, Default: "", NoEcho: true,
+    Description: "redis:// or rediss://, in place of the DynamoDB table"}
+  SubnetIds: {Type: String, Default: "",
+    Description: "Comma-separated, to run in a VPC. They need a route to SQS and the store"}
+  SecurityGroupIds: {Type: String, Default: "",
+    Description: "Comma-separated; required with SubnetIds"}
+  SecretArn: {Type: String, Default: "",
+    Description: "A secret that the jobs may read. They find its ARN in JOBS_SECRET_ARN"}
+  ExtraPolicyArn: {Type: String, Default: "",
+    Description: "An IAM policy for whatever else the jobs call"}
+  ForwardUrl: {Type: String, Default: "",
+    Description: "The app that runs jobs with no Rust handler"}
+  ForwardSecret: {Type: String, Default: "", NoEcho: true,
+    Description: "The key that forwarded requests are signed with"}
+  ForwardSecretArn: {Type: String, Default: "",
+    Description: "A Secrets Manager secret that holds that key, read at deploy time"}
+  AppKey: {Type: String, Default: "", NoEcho: true,
+    Description: "Laravel's APP_KEY, for encrypted jobs"}
+  AppPreviousKeys: {Type: String, Default: "", NoEcho: true,
+    Description: "Laravel's APP_PREVIOUS_KEYS"}
+  AlarmTopicArn: {Type: String, Default: "",
+    Description: "An SNS topic to tell when jobs have failed"}
+  LogRetentionDays: {Type: Number, Default: 30, AllowedValues: [1, 7, 14, 30, 90, 365],
+    Description: "How long logs are kept"}
+
+Rules:
+  LargeBatchesNeedAWindow:
+    RuleCondition: !Equals [!Ref BatchWindow, "0"]
+    Assertions:
+      - Assert: !Contains [["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"], !Ref BatchSize]
+        AssertDescription: A BatchSize over 10 needs a BatchWindow of at least 1
+
+Mappings:
+  # Six timeouts, which leaves room for throttled invocations, plus the longest batch window.
+  Timeouts:
+    "10": {Visibility: 120}
+    "30": {Visibility: 240}
+    "60": {Visibility: 420}
+    "120": {Visibility: 780}
+    "300": {Visibility: 1860}
+    "600": {Visibility: 3660}
+    "900": {Visibility: 5460}
+
+Conditions:
+  HasFifo: !Equals [!Ref Fifo, "true"]
+  HasSlow: !Equals [!Ref Slow, "true"]
+  HasTable: !Equals [!Ref StoreUrl, ""]
+  HasFirstTopic: !Not [!Equals [!Ref FirstTopicArn, ""]]
+  HasSecondTopic: !Not [!Equals [!Ref SecondTopicArn, ""]]
+  HasVpc: !Not [!Equals [!Ref SubnetIds, ""]]
+  HasSecret: !Not [!Equals [!Ref SecretArn, ""]]
+  HasExtraPolicy: !Not [!Equals [!Ref ExtraPolicyArn, ""]]
+  HasForwardSecretArn: !Not [!Equals [!Ref ForwardSecretArn, ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  IsDirect: !Equals [!Ref SnsDelivery, direct]
+  FirstIsDirect: !And [!Condition IsDirect, !Condition HasFirstTopic]
+  SecondIsDirect: !And [!Condition IsDirect, !Condition HasSecondTopic]
+
+Globals:
+  Function:
+    CodeUri: .
+    Handler: bootstrap
+    Runtime: provided.al2023
+    Architectures: [!Ref Architecture]
+    Timeout: !Ref Timeout
+    MemorySize: !Ref Memory
+    # Retries are copies sent to the same queue, which Lambda would stop after 16. The library bounds loops itself.
+    RecursiveLoop: Allow
+    LoggingConfig: {LogGroup: !Ref Logs}
+    VpcConfig: !If
+      - HasVpc
+      - {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}
+      - !Ref AWS::NoValue
+    Environment:
+      Variables:
+        JOBS_QUEUE_URL: !Ref Queue
+        JOBS_QUEUE_URL_FIFO: !If [HasFifo, !Ref FifoQueue, ""]
+        JOBS_QUEUE_URL_SLOW: !If [HasSlow, !Ref SlowQueue, ""]
+        JOBS_QUEUE_URL_TOPIC: !Ref TopicQueue
+        JOBS_FAILED_QUEUE_URL: !Ref FailedQueue
+        JOBS_STORE_URL: !If [HasTable, !Sub "dynamodb://${Table}", !Ref StoreUrl]
+        JOBS_SECRET_ARN: !Ref SecretArn
+        JOBS_FORWARD_URL: !Ref ForwardUrl
+        JOBS_FORWARD_SECRET: !If [HasForwardSecretArn, !Sub "{{resolve:secretsmanager:${ForwardSecretArn}}}", !Ref ForwardSecret]
+        APP_KEY: !Ref AppKey
+        APP_PREVIOUS_KEYS: !Ref AppPreviousKeys
+
+Resources:
+  # The library counts tries itself. Each redrive policy is a backstop for crashes and throttling.
+  Queue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 604800
+      VisibilityTimeout: !FindInMap [Timeouts, !Ref Timeout, Visibility]
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn, maxReceiveCount: 25}
+  FailedQueue:
+    Type: AWS::SQS::Queue
+    Properties: {SqsManagedSseEnabled: true, MessageRetentionPeriod: 1209600}
+  SqsFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: sqs-handler}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-sqs
+      Role: !GetAtt JobsRole.Arn
+  QueueMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      EventSourceArn: !GetAtt Queue.Arn
+      FunctionName: !Ref SqsFunction
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      BatchSize: !Ref BatchSize
+      MaximumBatchingWindowInSeconds: !Ref BatchWindow
+
+  FifoQueue:
+    Type: AWS::SQS::Queue
+    Condition: HasFifo
+    Properties:
+      FifoQueue: true
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 604800
+      VisibilityTimeout: !FindInMap [Timeouts, !Ref Timeout, Visibility]
+      # Here every wait is a receive, and so is every try of the job ahead.
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt FifoFailedQueue.Arn, maxReceiveCount: 200}
+  FifoFailedQueue:
+    Type: AWS::SQS::Queue
+    Condition: HasFifo
+    Properties: {FifoQueue: true, SqsManagedSseEnabled: true, MessageRetentionPeriod: 1209600}
+  FifoMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: HasFifo
+    Properties:
+      EventSourceArn: !GetAtt FifoQueue.Arn
+      FunctionName: !Ref SqsFunction
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      BatchSize: 10
+
+  SlowQueue:
+    Type: AWS::SQS::Queue
+    Condition: HasSlow
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 604800
+      VisibilityTimeout: !FindInMap [Timeouts, !Ref SlowTimeout, Visibility]
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn, maxReceiveCount: 25}
+  SlowFunction:
+    Type: AWS::Serverless::Function
+    Condition: HasSlow
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: sqs-handler}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-slow
+      Role: !GetAtt JobsRole.Arn
+      Timeout: !Ref SlowTimeout
+      MemorySize: !Ref SlowMemory
+  SlowMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: HasSlow
+    Properties:
+      EventSourceArn: !GetAtt SlowQueue.Arn
+      FunctionName: !Ref SlowFunction
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      BatchSize: 1
+
+  Topic:
+    Type: AWS::SNS::Topic
+    Properties: {TopicName: !Sub "${AWS::StackName}-events", KmsMasterKeyId: alias/aws/sns}
+  # Kept under direct delivery too, so that a change of SnsDelivery deletes no waiting message.
+  TopicQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 604800
+      VisibilityTimeout: !FindInMap [Timeouts, !Ref Timeout, Visibility]
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn, maxReceiveCount: 25}
+  SnsFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: sns-handler}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-sns
+      Role: !GetAtt JobsRole.Arn
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailedQueue.Arn}
+  TopicMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      EventSourceArn: !GetAtt TopicQueue.Arn
+      FunctionName: !Ref SnsFunction
+      FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      BatchSize: !Ref BatchSize
+      MaximumBatchingWindowInSeconds: !Ref BatchWindow
+  TopicsMaySend:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref TopicQueue, !Ref FailedQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: sns.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: "*"
+            Condition:
+              ArnEquals:
+                aws:SourceArn:
+                  - !Ref Topic
+                  - !If [HasFirstTopic, !Ref FirstTopicArn, !Ref AWS::NoValue]
+                  - !If [HasSecondTopic, !Ref SecondTopicArn, !Ref AWS::NoValue]
+  TopicSubscription:
+    Type: AWS::SNS::Subscription
+    DependsOn: TopicsMaySend
+    Properties:
+      TopicArn: !Ref Topic
+      Protocol: !If [IsDirect, lambda, sqs]
+      Endpoint: !If [IsDirect, !GetAtt SnsFunction.Arn, !GetAtt TopicQueue.Arn]
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn}
+  TopicMayInvoke:
+    Type: AWS::Lambda::Permission
+    Condition: IsDirect
+    Properties:
+      {FunctionName: !Ref SnsFunction, Action: "lambda:InvokeFunction", Principal: sns.amazonaws.com, SourceArn: !Ref Topic}
+  FirstTopicSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasFirstTopic
+    DependsOn: TopicsMaySend
+    Properties:
+      TopicArn: !Ref FirstTopicArn
+      Region: !Select [3, !Split [":", !Ref FirstTopicArn]]
+      Protocol: !If [IsDirect, lambda, sqs]
+      Endpoint: !If [IsDirect, !GetAtt SnsFunction.Arn, !GetAtt TopicQueue.Arn]
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn}
+  FirstTopicMayInvoke:
+    Type: AWS::Lambda::Permission
+    Condition: FirstIsDirect
+    Properties:
+      {FunctionName: !Ref SnsFunction, Action: "lambda:InvokeFunction", Principal: sns.amazonaws.com, SourceArn: !Ref FirstTopicArn}
+  SecondTopicSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasSecondTopic
+    DependsOn: TopicsMaySend
+    Properties:
+      TopicArn: !Ref SecondTopicArn
+      Region: !Select [3, !Split [":", !Ref SecondTopicArn]]
+      Protocol: !If [IsDirect, lambda, sqs]
+      Endpoint: !If [IsDirect, !GetAtt SnsFunction.Arn, !GetAtt TopicQueue.Arn]
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn}
+  SecondTopicMayInvoke:
+    Type: AWS::Lambda::Permission
+    Condition: SecondIsDirect
+    Properties:
+      {FunctionName: !Ref SnsFunction, Action: "lambda:InvokeFunction", Principal: sns.amazonaws.com, SourceArn: !Ref SecondTopicArn}
+
+  ScheduleFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: schedule-handler}
+    Properties:
+      FunctionName: !Sub ${AWS::StackName}-schedule
+      Role: !GetAtt JobsRole.Arn
+      Timeout: !Ref ScheduleTimeout
+      EventInvokeConfig:
+        DestinationConfig:
+          OnFailure: {Type: SQS, Destination: !GetAtt FailedQueue.Arn}
+      Events:
+        Tick:
+          Type: ScheduleV2
+          Properties:
+            ScheduleExpression: cron(* * * * ? *)
+            Input: '{"time": "<aws.scheduler.scheduled-time>"}'
+            OmitName: true
+  Table:
+    Type: AWS::DynamoDB::Table
+    Condition: HasTable
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: id, AttributeType: S}]
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      TimeToLiveSpecification: {AttributeName: expires_at, Enabled: true}
+
+  JobsRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
+      ManagedPolicyArns:
+        - !If [HasVpc, !Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole", !Ref AWS::NoValue]
+        - !If [HasExtraPolicy, !Ref ExtraPolicyArn, !Ref AWS::NoValue]
+      Policies:
+        - PolicyName: jobs
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:SendMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
+                Resource:
+                  - !GetAtt Queue.Arn
+                  - !If [HasFifo, !GetAtt FifoQueue.Arn, !Ref AWS::NoValue]
+                  - !If [HasSlow, !GetAtt SlowQueue.Arn, !Ref AWS::NoValue]
+                  - !GetAtt TopicQueue.Arn
+              - {Effect: Allow, Action: "sqs:SendMessage", Resource: !GetAtt FailedQueue.Arn}
+              - {Effect: Allow, Action: ["logs:CreateLogStream", "logs:PutLogEvents"], Resource: !GetAtt Logs.Arn}
+              - !If [HasTable, {Effect: Allow, Action: "dynamodb:UpdateItem", Resource: !GetAtt Table.Arn}, !Ref AWS::NoValue]
+              - !If [HasSecret, {Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: !Ref SecretArn}, !Ref AWS::NoValue]
+  ProducerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Dispatch jobs, unique ones included, and publish to the topic
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource:
+              - !GetAtt Queue.Arn
+              - !If [HasFifo, !GetAtt FifoQueue.Arn, !Ref AWS::NoValue]
+              - !If [HasSlow, !GetAtt SlowQueue.Arn, !Ref AWS::NoValue]
+          - {Effect: Allow, Action: "sns:Publish", Resource: !Ref Topic}
+          - !If [HasTable, {Effect: Allow, Action: "dynamodb:UpdateItem", Resource: !GetAtt Table.Arn}, !Ref AWS::NoValue]
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Properties: {RetentionInDays: !Ref LogRetentionDays}
+  FailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub "Jobs have failed. See them with: jobs failed list --stack ${AWS::StackName}"
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt FailedQueue.QueueName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+  FifoFailedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasFifo
+    Properties:
+      AlarmDescription: !Sub "Jobs have failed. See them with: jobs failed list --stack ${AWS::StackName}"
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt FifoFailedQueue.QueueName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardBody: !Sub
+        - |
+          {"widgets": [
+            {"type": "metric", "width": 24, "properties": {"title": "Outcomes", "region": "${AWS::Region}", "metrics": [
+              [{"label": "Completed", "expression": "SUM(SEARCH('${Ours} MetricName=\"Completed\"', 'Sum', 60))"}],
+              [{"label": "Retried", "expression": "SUM(SEARCH('${Ours} MetricName=\"Retried\"', 'Sum', 60))"}],
+              [{"label": "Failed", "expression": "SUM(SEARCH('${Ours} MetricName=\"Failed\"', 'Sum', 60))"}],
+              [{"label": "Expired", "expression": "SUM(SEARCH('${Ours} MetricName=\"Expired\"', 'Sum', 60))"}],
+              [{"label": "Cancelled", "expression": "SUM(SEARCH('${Ours} MetricName=\"Cancelled\"', 'Sum', 60))"}],
+              [{"label": "Postponed", "expression": "SUM(SEARCH('${Ours} MetricName=\"Postponed\"', 'Sum', 60))"}],
+              [{"label": "Released", "expression": "SUM(SEARCH('${Ours} MetricName=\"Released\"', 'Sum', 60))"}]]}},
+            {"type": "metric", "width": 12, "properties": {"title": "Duration (ms)", "region": "${AWS::Region}", "metrics": [
+              [{"label": "p50", "expression": "SEARCH('${Ours} MetricName=\"Duration\"', 'p50', 60)"}],
+              [{"label": "p99", "expression": "SEARCH('${Ours} MetricName=\"Duration\"', 'p99', 60)"}]]}},
+            {"type": "metric", "width": 12, "properties": {"title": "Queue wait (ms)", "region": "${AWS::Region}", "metrics": [
+              [{"label": "p50", "expression": "SEARCH('${Ours} MetricName=\"QueueWait\"', 'p50', 60)"}],
+              [{"label": "p99", "expression": "SEARCH('${Ours} MetricName=\"QueueWait\"', 'p99', 60)"}]]}},
+            {"type": "metric", "width": 12, "properties": {"title": "Backlog", "region": "${AWS::Region}", "metrics": [
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${Queue.QueueName}", {"stat": "Maximum"}],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${TopicQueue.QueueName}", {"stat": "Maximum"}]]}},
+            {"type": "metric", "width": 12, "properties": {"title": "Failed jobs", "region": "${AWS::Region}", "metrics": [
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FailedQueue.QueueName}", {"stat": "Maximum"}]]}}
+          ]}
+        - Ours: !Sub '{\"lambda-jobs\",Function} Function=(\"${SqsFunction}\" OR \"${SnsFunction}\" OR \"${ScheduleFunction}\" OR \"${AWS::StackName}-slow\")'
+
+# `jobs --stack` reads every output whose name ends in QueueUrl, and StoreUrl.
+Outputs:
+  QueueUrl: {Value: !Ref Queue}
+  FailedQueueUrl: {Value: !Ref FailedQueue}
+  TopicQueueUrl: {Value: !Ref TopicQueue}
+  FifoQueueUrl: {Condition: HasFifo, Value: !Ref FifoQueue}
+  FifoFailedQueueUrl: {Condition: HasFifo, Value: !Ref FifoFailedQueue}
+  SlowQueueUrl: {Condition: HasSlow, Value: !Ref SlowQueue}
+  StoreUrl: {Condition: HasTable, Value: !Sub "dynamodb://${Table}"}
+  TopicArn: {Value: !Ref Topic}
+  LogGroup: {Value: !Ref Logs}
+  ProducerPolicyArn: {Value: !Ref ProducerPolicy, Description: Attach this to whatever dispatches jobs}

@@ -1,0 +1,1 @@
+"""`make bench`: the release binaries beside their peers, in one run."""

@@ -1,0 +1,69 @@
+"""What the benchmarks share: binaries, events and tables."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import statistics
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from harness.processes import ROOT, free_port, server
+from harness.strict_sqs import Json, Message
+
+RELEASE = ROOT / "target/release"
+PEERS = ROOT / "tests/bench/peers"
+CHARTS = ROOT / "docs/charts"
+PROBE = str(RELEASE / "probe")
+
+
+def job(name: str, **data: Any) -> str:
+    return json.dumps({"job": name, "data": data})
+
+
+def event(bodies: Sequence[str], queue: str = "jobs", groups: int = 0) -> bytes:
+    messages = [
+        Message(body, group=f"group-{n % groups}" if groups else None, receives=1, handle=f"{n:0>184}")
+        for n, body in enumerate(bodies)
+    ]
+    return json.dumps({"Records": [message.as_record(queue) for message in messages]}).encode()
+
+
+def turn_about(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """Each contender's median. They take turns, so that a noisy moment falls on all alike."""
+    samples = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
+    return {name: statistics.median(sample[name] for sample in samples) for name in contenders}
+
+
+def table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    def cell(value: object) -> str:
+        return (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") if isinstance(value, float) else str(value)
+
+    print(f"\n## {title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(cell, row)) + " |", flush=True)
+
+
+class StandIn:
+    """The SQS stand-in, which is quick enough not to be what is measured."""
+
+    def __init__(self, port: int) -> None:
+        self.endpoint = f"http://127.0.0.1:{port}"
+        self.env = {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "JOBS_QUEUE_URL": f"{self.endpoint}/000000000000/jobs",
+            "JOBS_FAILED_QUEUE_URL": f"{self.endpoint}/000000000000/failed",
+        }
+
+    def counts(self) -> Json:
+        """`requests`, `sent` and `deleted`, and the milliseconds `busy` from the first receive to the last delete."""
+        with urllib.request.urlopen(f"{self.endpoint}/counts") as answer:
+            return dict(json.load(answer))
+
+
+@contextlib.contextmanager
+def stand_in(latency_ms: int) -> Iterator[StandIn]:
+    port = free_port()
+    with server([RELEASE / "sqs-stand-in", str(port), str(latency_ms)], port):
+        yield StandIn(port)

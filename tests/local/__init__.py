@@ -1,0 +1,1 @@
+"""The programs behind the make targets that run on this machine."""

@@ -1,0 +1,51 @@
+"""`make run`: sends jobs through a local stack, and reads back what became of each."""
+
+import json
+import sys
+import time
+
+from harness.emulator import Json, Stack, emulator
+from harness.processes import free_port, wait_for
+
+FINAL = ("completed", "expired", "failed")
+
+
+def outcomes(stack: Stack, job_id: str) -> list[Json]:
+    lines = [line for line in stack.logs(id=job_id) if "outcome" in line]
+    return lines if lines and lines[-1]["outcome"] in FINAL else []
+
+
+def fire_schedule(stack: Stack) -> str:
+    tick = {"time": time.strftime("%Y-%m-%dT%H:00:00Z", time.gmtime())}
+    stack.client("lambda").invoke(FunctionName=f"{stack.name}-schedule", Payload=json.dumps(tick))
+    return str(wait_for("the task", lambda: stack.logs(job="log", outcome="completed"))[0]["id"])
+
+
+def main() -> int:
+    # A success is logged at DEBUG.
+    with emulator(RUST_LOG="info,lambda_jobs=debug") as aws:
+        print("Building with sam (a few minutes the first time)", flush=True)
+        aws.sam("build")
+        print(f"Deploying to the emulator at {aws.endpoint}\n", flush=True)
+        stack = aws.deploy("demo")
+        closed_port = {"host": "127.0.0.1", "port": free_port()}
+        cases = [
+            ("a scheduled task", fire_schedule(stack), "completed"),
+            ("a good job", stack.send("log", {"hello": "world"}), "completed"),
+            ("an SNS message", stack.publish({"user": 7}), "completed"),
+            ("a stale job", stack.send("check_port", closed_port, "--retention", "1ms"), "expired"),
+            ("a fatal error", stack.send("total_invoice", {"lines": [{"quantity": 1, "cents": -5}]}), "failed"),
+            ("a server that is down", stack.send("check_port", closed_port), "retried, retried, failed"),
+        ]
+        surprises = 0
+        for label, job_id, expected in cases:
+            lines = wait_for(label, lambda job_id=job_id: outcomes(stack, job_id), 60, 0.5)  # type: ignore[misc]
+            story = ", ".join(line["outcome"] for line in lines if line["outcome"] != "postponed")
+            surprises += story != expected
+            print(f"{label:<24}{lines[0]['job']:<16}{story}", flush=True)
+        print(f"\n$ jobs failed list\n{stack.jobs('failed', 'list')}\n$ jobs status\n{stack.jobs('status')}")
+        return surprises
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -22,7 +22,10 @@ pub struct Services {
 impl Services {
     /// SQS, and the store that `JOBS_STORE_URL` names. No client is built until it is first needed.
     pub fn aws(settings: &Settings) -> Result<Self, Error> {
-        let aws = Aws::default();
+        Self::through(Aws::default(), settings)
+    }
+
+    pub(crate) fn through(aws: Aws, settings: &Settings) -> Result<Self, Error> {
         let queue = Arc::new(Sqs::new(aws.clone(), None));
         let bare = Self { queue, store: None, turns: None, clock: Clock::default() };
         let Some(url) = settings.variable("JOBS_STORE_URL") else { return Ok(bare) };

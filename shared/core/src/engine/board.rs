@@ -37,6 +37,7 @@ impl Board {
             }
         }
         let mut suspects: Vec<_> = heads.extract_if(.., |task| task.is_suspect()).collect();
+        suspects.iter().for_each(|task| task.progress.lock().holds_up_group = self.has_followers(task));
         // A different one goes first each time, so that a killer cannot keep the same mates from running.
         if let Some(receives) = suspects.iter().map(|task| task.unanswered() as usize).max() {
             let count = suspects.len();

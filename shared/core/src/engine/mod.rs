@@ -8,6 +8,7 @@ mod guards;
 mod inspect;
 mod lanes;
 mod pool;
+mod queue_rules;
 mod run;
 mod settle;
 mod task;
@@ -31,8 +32,8 @@ use crate::app::Observer;
 use crate::decode::Dialect;
 use crate::dispatch::Catalog;
 use crate::handler::Handler;
-use crate::queue::QueueUrl;
-use crate::{App, Clock, Dispatcher, Error, Forwarder, Policy, Services, Settings};
+use crate::queue::{QueueFacts, QueueUrl};
+use crate::{App, Aws, Clock, Dispatcher, Error, Forwarder, Policy, Services, Settings};
 
 /// An app, put together with its settings and services. The handlers, the worker and the test kit all run one.
 #[derive(Clone)]
@@ -50,8 +51,8 @@ pub(crate) struct Inner {
     lanes: Lanes,
     /// The runtime that the engine was made on. Its timers and I/O stay there, away from the jobs' threads.
     home: Handle,
-    /// Each queue's own retention, once asked for.
-    queue_retention: Mutex<HashMap<QueueUrl, Option<std::time::Duration>>>,
+    /// Each queue's own settings, once asked for.
+    queue_facts: Mutex<HashMap<QueueUrl, QueueFacts>>,
 }
 
 struct Registered {
@@ -73,8 +74,12 @@ impl Engine {
 
     /// A checked engine on AWS, set up from the environment.
     pub fn from_env<S: Send + Sync + 'static>(app: App<S>) -> Result<Self, Error> {
+        Self::from_env_through(Aws::default(), app)
+    }
+
+    pub(crate) fn from_env_through<S: Send + Sync + 'static>(aws: Aws, app: App<S>) -> Result<Self, Error> {
         let settings = Settings::from_env(app.built_in_config())?;
-        let services = Services::aws(&settings)?;
+        let services = Services::through(aws, &settings)?;
         let engine = Self::new(app, settings, services)?;
         engine.check()?.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(engine)
@@ -106,7 +111,7 @@ impl Engine {
             clock: services.clock.clone(),
             dispatcher: Dispatcher::assemble(settings, services, catalog, Some(home.clone()))?,
             home,
-            queue_retention: Mutex::default(),
+            queue_facts: Mutex::default(),
         })))
     }
 

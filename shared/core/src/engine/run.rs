@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::admit::{self, Runner};
 use super::decide::Fate;
-use super::{Task, guards};
+use super::{Task, guards, queue_rules};
 use crate::handler::{Prepared, Unprepared};
 use crate::job::Ending;
 use crate::{Context, JobError, Origin, text};
@@ -55,6 +55,9 @@ async fn steps(task: &Arc<Task>) -> Result<Fate, Fate> {
         return Ok(Fate::Enqueued);
     }
     admit::in_time(task, clock.now())?;
+    if task.progress.lock().holds_up_group {
+        Box::pin(queue_rules::spare_followers(task)).await?;
+    }
     let job = match admit::runner(task)? {
         Runner::Rust(handler) => {
             task.progress.lock().preparing = true;

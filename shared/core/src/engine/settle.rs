@@ -9,11 +9,8 @@ use super::decide::{Action, Verdict};
 use super::{Inner, Task, guards};
 use crate::history::{Failure, History};
 use crate::queue::batches::{self, Effort};
-use crate::queue::{Outgoing, QueueUrl, limits};
-use crate::{HISTORY_ATTRIBUTE, Origin, Outcome, Receipt, Report, Time, text};
-
-/// Below this age, no queue's retention is worth a call to ask for.
-const YOUNG: Duration = Duration::from_hours(1);
+use crate::queue::{Outgoing, limits};
+use crate::{HISTORY_ATTRIBUTE, Origin, Outcome, Report, Time, text};
 
 /// How messages that are done with leave their queue.
 #[derive(Clone, Copy, PartialEq)]
@@ -105,24 +102,6 @@ impl Inner {
         });
         again.iter_mut().for_each(|settled| settled.verdict.without_copy());
         again
-    }
-
-    /// SQS deletes a message that is past the queue's retention, and tells nobody.
-    async fn would_outlive_queue(&self, task: &Task, receipt: &Receipt, wait: Duration, effort: Effort) -> bool {
-        let age = self.clock.now().since(task.message.sent_at) + wait.min(limits::LONGEST_HIDING);
-        if age < YOUNG || receipt.turn.is_some() || task.message.is_fifo() && wait.is_zero() {
-            return false;
-        }
-        self.retention_of(&receipt.queue, effort).await.is_some_and(|retention| age > retention.mul_f64(0.95))
-    }
-
-    async fn retention_of(&self, queue: &QueueUrl, effort: Effort) -> Option<Duration> {
-        if let Some(known) = self.queue_retention.lock().get(queue) {
-            return *known;
-        }
-        let retention = effort.call(|| self.dispatcher.queue().describe(queue)).await.ok()?.retention;
-        self.queue_retention.lock().insert(queue.clone(), retention);
-        retention
     }
 
     fn dead_letter(&self, verdict: &Verdict, now: Time) -> Result<Outgoing, String> {

@@ -47,6 +47,8 @@ pub(super) struct Progress {
     pub ended: Option<(Instant, Fate)>,
     /// It is waiting for the app's state.
     pub preparing: bool,
+    /// It is a suspect, and the rest of its FIFO group was received with it.
+    pub holds_up_group: bool,
     pub leases: Vec<Lease>,
 }
 

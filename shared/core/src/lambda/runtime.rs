@@ -12,7 +12,7 @@ use tower::ServiceBuilder;
 
 use super::events::{record_messages, schedule_messages};
 use crate::engine::Window;
-use crate::{Answer, App, Engine, Error, LogTo, Origin, Time, init_logs};
+use crate::{Answer, App, Aws, Engine, Error, LogTo, Origin, Time, init_logs};
 
 /// A deadline further past than this is not a real one: `cargo lambda watch` sends one in 1970.
 const IMPOSSIBLY_LATE: Duration = Duration::from_hours(1);
@@ -26,7 +26,7 @@ pub(super) enum Kind {
 pub(super) async fn serve<S: Send + Sync + 'static>(app: App<S>, kind: Kind) -> ExitCode {
     init_logs(LogTo::Stdout);
     let served = async {
-        let engine = Engine::from_env(app)?;
+        let engine = Engine::from_env_through(Aws::in_lambda(), app)?;
         if std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_none() {
             return Err(Error::new(
                 "this program is a Lambda function; run it with `cargo lambda watch`, or deploy it",

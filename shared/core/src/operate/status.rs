@@ -46,8 +46,9 @@ impl Engine {
         .await
     }
 
-    /// In round-robin mode, replaces signals that were lost, and says how many.
-    pub(crate) async fn make_up_signals(&self, queues: &[QueueUrl], by: Instant) -> u64 {
+    /// In round-robin mode, replaces signals that were lost, and says how many. The minute tick and the worker
+    /// call this; so must any other source that drives [`Engine::run_batch`].
+    pub async fn make_up_signals(&self, queues: &[QueueUrl], by: Instant) -> u64 {
         let Some(fair) = self.0.dispatcher.fair() else { return 0 };
         let mut total = 0;
         for queue in queues.iter().filter(|queue| !queue.is_fifo()) {

@@ -28,7 +28,7 @@ pub trait Queue: Send + Sync {
     /// Receives up to ten messages.
     async fn receive(&self, queue: &QueueUrl, poll: Poll) -> Result<Vec<Message>, QueueError>;
 
-    /// Reads the queue's depth and retention.
+    /// Reads the queue's depth and settings.
     async fn describe(&self, queue: &QueueUrl) -> Result<QueueFacts, QueueError>;
 
     /// Exchanges received messages for the jobs that they stand for, each to be held for `lease`.
@@ -81,7 +81,7 @@ pub struct Poll {
     pub visibility: Duration,
 }
 
-/// A queue's approximate depth, and its retention.
+/// A queue's approximate depth, and its settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueFacts {
     /// Messages ready to be received.
@@ -92,6 +92,8 @@ pub struct QueueFacts {
     pub delayed: u64,
     /// How long the queue keeps a message.
     pub retention: Option<Duration>,
+    /// The receives that its redrive policy allows.
+    pub most_receives: Option<u32>,
 }
 
 /// A failed call, or a failed entry of one.

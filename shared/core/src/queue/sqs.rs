@@ -170,8 +170,15 @@ impl Queue for Sqs {
             in_flight: number(QueueAttributeName::ApproximateNumberOfMessagesNotVisible).unwrap_or(0),
             delayed: number(QueueAttributeName::ApproximateNumberOfMessagesDelayed).unwrap_or(0),
             retention: number(QueueAttributeName::MessageRetentionPeriod).map(Duration::from_secs),
+            most_receives: facts.get(&QueueAttributeName::RedrivePolicy).and_then(|policy| most_receives(policy)),
         })
     }
+}
+
+/// SQS gives the count back as it was set: as a number, or as text.
+fn most_receives(redrive_policy: &str) -> Option<u32> {
+    let policy: serde_json::Value = serde_json::from_str(redrive_policy).ok()?;
+    policy["maxReceiveCount"].to_string().trim_matches('"').parse().ok()
 }
 
 fn to_sdk(attribute: &Attribute) -> MessageAttributeValue {

@@ -1,0 +1,60 @@
+//! What a queue's own settings would do to a message behind our back: delete it, or redrive it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::decide::Fate;
+use super::{Inner, Task};
+use crate::Receipt;
+use crate::queue::batches::Effort;
+use crate::queue::{QueueFacts, QueueUrl, limits};
+
+/// Below this age, no queue's retention is worth a call to ask for.
+const YOUNG: Duration = Duration::from_hours(1);
+/// A job waits no longer than this to learn of its queue's redrive policy.
+const LONGEST_ASKING: Duration = Duration::from_secs(1);
+
+impl Inner {
+    /// SQS deletes a message that is past the queue's retention, and tells nobody.
+    pub(super) async fn would_outlive_queue(
+        &self,
+        task: &Task,
+        receipt: &Receipt,
+        wait: Duration,
+        effort: Effort,
+    ) -> bool {
+        let age = self.clock.now().since(task.message.sent_at) + wait.min(limits::LONGEST_HIDING);
+        if age < YOUNG || receipt.turn.is_some() || task.message.is_fifo() && wait.is_zero() {
+            return false;
+        }
+        let retention = self.facts_of(&receipt.queue, effort).await.and_then(|facts| facts.retention);
+        retention.is_some_and(|retention| age > retention.mul_f64(0.95))
+    }
+
+    async fn facts_of(&self, queue: &QueueUrl, effort: Effort) -> Option<QueueFacts> {
+        if let Some(known) = self.queue_facts.lock().get(queue) {
+            return Some(*known);
+        }
+        let facts = effort.call(|| self.dispatcher.queue().describe(queue)).await.ok()?;
+        self.queue_facts.lock().insert(queue.clone(), facts);
+        Some(facts)
+    }
+}
+
+/// A FIFO group is received together, so the redrive policy would take it together, unrun. Shortly before that, the job
+/// that holds it up is dead-lettered alone.
+pub(super) async fn spare_followers(task: &Arc<Task>) -> Result<(), Fate> {
+    let Some(queue) = task.message.receipt().map(|receipt| receipt.queue.clone()) else { return Ok(()) };
+    let (engine, effort) = (task.engine.clone(), Effort::until(tokio::time::Instant::now() + LONGEST_ASKING));
+    let asking = task.engine.home.spawn(async move { engine.facts_of(&queue, effort).await?.most_receives });
+    let receives = task.message.receives;
+    match asking.await {
+        // Only at every fourth receive, so that the job which then leads the group gets some runs first.
+        Ok(Some(most)) if receives >= most - most / 10 && most.abs_diff(receives).is_multiple_of(4) => {
+            Err(Fate::Fatal(format!(
+                "it has held up its FIFO group for {receives} of the queue's {most} receives; it may be killing its process"
+            )))
+        }
+        _ => Ok(()),
+    }
+}

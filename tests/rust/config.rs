@@ -1,0 +1,64 @@
+//! jobs.toml, as people write it and as they get it wrong.
+
+use lambda_jobs::{App, Engine, Error, Message, Origin, Services, Settings};
+use serde_json::Value;
+
+use crate::support::assert_mentions;
+
+fn start(toml: &str) -> Result<Engine, Error> {
+    let settings = Settings::new(toml, [("", ""); 0])?;
+    let services = Services::aws(&settings)?;
+    let engine = Engine::new(App::stateless().untyped("job", async |_, _| Ok(())), settings, services)?;
+    engine.check().map(|_| engine)
+}
+
+fn policy(toml: &str) -> Value {
+    let engine = start(toml).unwrap();
+    engine.inspect(Message::new("id", r#"{"job": "job"}"#, engine.now(), Origin::Direct))["policy"].take()
+}
+
+#[tokio::test]
+async fn a_file_means_the_same_however_it_is_saved_or_spelled() {
+    let clean = "[jobs.job]\ntries = 3\nretention = \"90m\"\non_expiry = \"fail\"\n";
+    assert_eq!(policy(clean)["retention"], "1h 30m");
+    let spellings = ["5400", "\"5400\"", "\"1h 30m\"", "\" 90 Minutes \"", "\"1.5h\"", "5400.0"];
+    let respelled = spellings.map(|spelling| clean.replace("\"90m\"", spelling));
+    let saved = [clean.replace('\n', "\r\n"), format!("\u{feff}{clean}"), clean.replace('\n', " \t\n\n  ")];
+    for variant in
+        respelled.into_iter().chain(saved).chain([clean.replace("fail", "FAIL"), clean.replace('3', "\"3\"")])
+    {
+        assert_eq!(policy(&variant), policy(clean), "{variant:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_setting_stops_start_up_with_its_line_and_remedy() {
+    let schedule = |rest: &str| format!("[[schedule]]\nname = \"nightly\"\njob = \"job\"\n{rest}");
+    let cases: [(String, &[&str]); 14] = [
+        ("\n[defaults]\ntrys = 3".into(), &["line 3", "trys", "tries"]),
+        ("[defaults]\ntries = 0".into(), &["line 2", "from 1"]),
+        ("[defaults]\nretention = \"soon\"".into(), &["line 2", "\"90s\""]),
+        ("[defaults]\nretention = \"5M\"".into(), &["minutes or months"]),
+        ("concurrency = 501".into(), &["line 1", "500"]),
+        ("[jobs.job]\nonce = true".into(), &["job `job`", "JOBS_STORE_URL"]),
+        ("[fairness]\nmode = \"round-robin\"".into(), &["Redis"]),
+        ("[[route]]\ntopic = \"[a\"\njob = \"job\"".into(), &["line 2", "[a-z]"]),
+        ("[[route]]\ntopic = \"a\"\njob = \"missing\"".into(), &["line 3", "`missing`"]),
+        (schedule("cron = \"61 * * * *\""), &["line 4", "nightly"]),
+        (schedule("cron = \"cron(0 2 ? * 2-6 *)\""), &["line 4", "\"0 2 * * 1-5\""]),
+        (schedule("cron = \"@daily\"\ntimezone = \"Mars/Olympus\""), &["line 5", "IANA"]),
+        (schedule("cron = \"@daily\"\nno_overlap = true"), &["nightly", "JOBS_STORE_URL"]),
+        (schedule("cron = \"@daily\"\n").repeat(2), &["line 5", "same name"]),
+    ];
+    for (toml, parts) in cases {
+        assert_mentions(start(&toml).err().unwrap_or_else(|| panic!("{toml} was accepted")), parts);
+    }
+}
+
+#[test]
+fn a_bad_store_url_is_not_quoted() {
+    for url in ["redis://user:hunter2@[", "postgres://user:hunter2@host"] {
+        let error = Services::aws(&Settings::new("", [("JOBS_STORE_URL", url)]).unwrap()).err().unwrap().to_string();
+        assert!(error.contains("JOBS_STORE_URL") && !error.contains("hunter2"), "{error}");
+    }
+}

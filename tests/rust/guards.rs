@@ -1,0 +1,79 @@
+//! Guards on the test kit. tests/e2e races them between processes, on real stores.
+
+use lambda_jobs::Dispatched;
+use lambda_jobs::Outcome::{Cancelled, Completed, Postponed, Retried};
+use serde_json::json;
+
+use crate::support::{Bench, HOUR, MINUTE, SECOND};
+
+#[tokio::test(start_paused = true)]
+async fn once_postpones_a_duplicate_of_a_running_job_and_drops_one_of_a_finished_job() {
+    let bench = Bench::new("[jobs.job]\nonce = true");
+    for _ in 0..2 {
+        bench.send_body(json!({ "uuid": "same", "job": "job", "data": { "sleep": 1 } })).await.unwrap();
+    }
+    let found = bench.drain().await;
+    assert!([Postponed, Completed, Cancelled].iter().all(|outcome| found.contains(outcome)), "{found:?}");
+    assert_eq!(bench.data().len(), 1);
+}
+
+#[tokio::test]
+async fn once_does_not_stop_a_retry() {
+    let bench = Bench::new("[jobs.job]\nonce = true");
+    bench.send(json!({ "then": "fail", "times": 1 })).await.unwrap();
+    assert_eq!(bench.drain().await, [Retried, Completed]);
+}
+
+#[tokio::test]
+async fn unique_drops_an_equal_dispatch_until_the_first_has_ended_in_any_way() {
+    for then in ["succeed", "cancel", "fatal", "fail", "snooze"] {
+        let bench = Bench::new("[jobs.job]\nunique = \"30d\"\nretention = \"2h\"\ntries = 2");
+        let send = || bench.send(json!({ "then": then }));
+        let Ok(Dispatched::Sent { id }) = send().await else { panic!("the first is sent") };
+        assert_eq!(send().await, Ok(Dispatched::Duplicate { of: id }));
+        assert!(matches!(send().tenant("another").await, Ok(Dispatched::Sent { .. })));
+        bench.drain().await;
+        assert!(matches!(send().await, Ok(Dispatched::Sent { .. })), "{then}");
+    }
+}
+
+#[tokio::test]
+async fn a_unique_lease_lapses_if_its_job_never_runs() {
+    let bench = Bench::new("[jobs.job]\nunique = \"10m\"");
+    bench.send(json!({})).await.unwrap();
+    bench.queue.advance(HOUR);
+    assert!(matches!(bench.send(json!({})).await, Ok(Dispatched::Sent { .. })));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_concurrency_limit_caps_each_tenant_and_costs_no_try() {
+    let bench = Bench::new("[jobs.job]\ntries = 1\nlimit = { concurrent = 2, per = \"tenant\" }");
+    for tenant in ["a", "a", "a", "a", "b", "b"] {
+        bench.send(json!({ "sleep": 1 })).tenant(tenant).await.unwrap();
+    }
+    let first = bench.queue.engine().now();
+    let reports = bench.queue.drain().await;
+    let held = reports.iter().filter(|report| report.outcome == Postponed);
+    assert_eq!(held.map(|report| report.tenant.as_deref()).collect::<Vec<_>>(), [Some("a"); 2]);
+    assert_eq!(reports.iter().filter(|report| report.outcome == Completed).count(), 6);
+    assert!(bench.queue.engine().now().since(first) >= 2 * SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_tells_held_jobs_when_to_return() {
+    let bench = Bench::new("[jobs.job]\nlimit = { rate = \"3/min\" }");
+    bench.queue.dispatcher().dispatch_all((0..5).map(|n| lambda_jobs::Dispatch::named("job", n))).await;
+    bench.run().await;
+    bench.queue.advance(MINUTE - SECOND);
+    assert_eq!((bench.run().await, bench.data().len()), (vec![], 3));
+    bench.queue.advance(SECOND);
+    assert_eq!(bench.run().await, [Completed; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_is_split_over_keys_is_still_exact() {
+    let bench = Bench::new("[jobs.job]\nlimit = { rate = \"250/h\" }");
+    bench.queue.dispatcher().dispatch_all((0..300).map(|n| lambda_jobs::Dispatch::named("job", n))).await;
+    bench.run().await;
+    assert_eq!(bench.data().len(), 250);
+}

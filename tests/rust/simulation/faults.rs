@@ -1,0 +1,194 @@
+//! SQS and the store at their worst: slow, failing before or after the effect, repeating and reordering.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use lambda_jobs::fair::{Backlog, Leased, Turns};
+use lambda_jobs::queue::{Outgoing, Poll, Queue, QueueError, QueueFacts, QueueUrl};
+use lambda_jobs::store::{Claim, Store};
+use lambda_jobs::testing::{MemoryQueue, MemoryStore};
+use lambda_jobs::{Clock, Error, Message, Receipt, Time};
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::ledger::Ledger;
+use super::plan::number_in;
+
+type Answers<T> = Vec<Result<T, QueueError>>;
+
+pub struct Outside {
+    pub clock: Clock,
+    pub sqs: MemoryQueue,
+    pub store: MemoryStore,
+    pub ledger: Mutex<Ledger>,
+    /// The chance of each kind of fault.
+    pub chance: f64,
+    /// The job behind each receipt handle, and behind each id in the store.
+    jobs: Mutex<HashMap<String, usize>>,
+}
+
+/// As in template.yaml.
+fn most_receives(queue: &QueueUrl) -> u32 {
+    if queue.is_fifo() { 200 } else { 25 }
+}
+
+impl Outside {
+    pub fn new(chance: f64) -> Arc<Self> {
+        let clock = Clock::movable(Time(1_800_000_000_000));
+        let (sqs, store) = (MemoryQueue::new(clock.clone()), MemoryStore::new(clock.clone()));
+        Arc::new(Self { clock, sqs, store, ledger: Mutex::default(), chance, jobs: Mutex::default() })
+    }
+
+    pub fn strikes(&self, fault: &'static str) -> bool {
+        let strikes = fastrand::f64() < self.chance;
+        if strikes {
+            self.ledger.lock().count(fault);
+        }
+        strikes
+    }
+
+    /// A call across the network. `None` if its request or its answer was lost.
+    async fn call<T>(&self, fault: &'static str, effect: impl Future<Output = T>) -> Option<T> {
+        let travel = async || {
+            let hangs = fastrand::u8(..20) == 0 && self.strikes("fault: a call hung");
+            sleep(Duration::from_millis(if hangs { 9000 } else { fastrand::u64(1..15) })).await;
+            (!self.strikes(fault)).then_some(())
+        };
+        travel().await?;
+        let answer = effect.await;
+        travel().await.map(|()| answer)
+    }
+
+    /// A batch call, given each entry's effect, any of which may fail.
+    async fn batch<T: Clone>(&self, effects: Vec<impl Future<Output = Answers<T>>>) -> Answers<T> {
+        let count = effects.len();
+        let answers = self.call("fault: SQS error", async {
+            let mut answers = Vec::new();
+            for effect in effects {
+                answers.extend(if self.strikes("fault: an entry failed") { vec![Err(lost())] } else { effect.await });
+            }
+            answers
+        });
+        answers.await.unwrap_or_else(|| vec![Err(lost()); count])
+    }
+
+    async fn stored<T>(&self, effect: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.call("fault: store error", effect).await.unwrap_or_else(|| Err(Error::new("injected")))
+    }
+
+    fn note_removal(&self, key: &str) {
+        if let Some(job) = self.jobs.lock().get(key) {
+            self.ledger.lock().removed(*job, self.clock.now());
+        }
+    }
+
+    fn note_dead_letter(&self, body: &str) {
+        number_in(body).into_iter().for_each(|job| self.ledger.lock().ended(job, "ended: dead-lettered"));
+    }
+
+    async fn take(&self, queue: &QueueUrl, poll: Poll) -> Vec<Message> {
+        let mut delivered = Vec::new();
+        for message in self.sqs.receive(queue, poll).await.unwrap() {
+            let receipt = message.receipt().unwrap();
+            self.jobs.lock().extend(number_in(&message.body).map(|job| (receipt.handle.clone(), job)));
+            if message.receives > most_receives(queue) {
+                self.note_dead_letter(&message.body);
+                self.sqs.delete(queue, &[receipt]).await;
+            } else if queue.is_fifo() {
+                delivered.push(message);
+            } else if self.strikes("fault: reordered") {
+                self.sqs.hide(queue, &[&(receipt, Duration::from_secs(fastrand::u64(..20)))]).await;
+            } else {
+                if self.strikes("fault: duplicate delivery") {
+                    // Another process may now receive it while this one runs it.
+                    self.sqs.hide(queue, &[&(receipt, Duration::ZERO)]).await;
+                }
+                delivered.insert(fastrand::usize(..=delivered.len()), message);
+            }
+        }
+        delivered
+    }
+}
+
+fn lost() -> QueueError {
+    QueueError::transient("injected")
+}
+
+#[async_trait]
+impl Queue for Outside {
+    async fn send(&self, queue: &QueueUrl, batch: &[&Outgoing]) -> Vec<Result<String, QueueError>> {
+        let effects = batch.iter().map(|message| async move {
+            if queue.name() == "failed" {
+                self.note_dead_letter(&message.body);
+            }
+            self.sqs.send(queue, &[message]).await
+        });
+        self.batch(effects.collect()).await
+    }
+
+    async fn delete(&self, queue: &QueueUrl, batch: &[&Receipt]) -> Vec<Result<(), QueueError>> {
+        let effects = batch.iter().map(|receipt| async move {
+            self.note_removal(&receipt.handle);
+            self.sqs.delete(queue, &[receipt]).await
+        });
+        self.batch(effects.collect()).await
+    }
+
+    async fn hide(&self, queue: &QueueUrl, batch: &[&(&Receipt, Duration)]) -> Vec<Result<(), QueueError>> {
+        self.batch(batch.chunks(1).map(|entry| self.sqs.hide(queue, entry)).collect()).await
+    }
+
+    async fn receive(&self, queue: &QueueUrl, poll: Poll) -> Result<Vec<Message>, QueueError> {
+        self.call("fault: SQS error", self.take(queue, poll)).await.ok_or_else(lost)
+    }
+
+    async fn describe(&self, queue: &QueueUrl) -> Result<QueueFacts, QueueError> {
+        let facts = self.call("fault: SQS error", self.sqs.describe(queue)).await.ok_or_else(lost)??;
+        Ok(QueueFacts { most_receives: Some(most_receives(queue)), ..facts })
+    }
+}
+
+#[async_trait]
+impl Store for Outside {
+    async fn acquire(&self, key: &str, owner: &str, ttl: Duration, capacity: u32) -> Result<Claim, Error> {
+        self.stored(self.store.acquire(key, owner, ttl, capacity)).await
+    }
+
+    async fn hand_over(&self, key: &str, owner: &str, heir: &str, ttl: Duration) -> Result<bool, Error> {
+        self.stored(self.store.hand_over(key, owner, heir, ttl)).await
+    }
+
+    async fn release(&self, key: &str, owner: &str) -> Result<(), Error> {
+        self.stored(self.store.release(key, owner)).await
+    }
+}
+
+#[async_trait]
+impl Turns for Outside {
+    async fn push(&self, line: &str, jobs: &[(String, String)], now: Time) -> Result<(), Error> {
+        self.jobs.lock().extend(jobs.iter().map(|(id, text)| (id.clone(), number_in(text).unwrap())));
+        self.stored(self.store.push(line, jobs, now)).await
+    }
+
+    async fn lease(&self, line: &str, count: usize, now: Time, until: Time) -> Result<Leased, Error> {
+        self.stored(self.store.lease(line, count, now, until)).await
+    }
+
+    async fn extend(&self, line: &str, leases: &[(&str, Time)]) -> Result<(), Error> {
+        self.stored(self.store.extend(line, leases)).await
+    }
+
+    async fn remove(&self, line: &str, ids: &[&str]) -> Result<(), Error> {
+        let removing = async {
+            ids.iter().for_each(|id| self.note_removal(id));
+            self.store.remove(line, ids).await
+        };
+        self.stored(removing).await
+    }
+
+    async fn backlog(&self, line: &str, most: usize, now: Time) -> Result<Backlog, Error> {
+        self.stored(self.store.backlog(line, most, now)).await
+    }
+}

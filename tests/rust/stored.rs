@@ -1,0 +1,124 @@
+//! Version 1 of everything that is stored. Later releases must keep reading it, so the fixture never changes.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use lambda_jobs::Outcome::{self, Cancelled, Completed, Failed, Postponed};
+use lambda_jobs::fair::Turns;
+use lambda_jobs::operate::{FailedJobs, Filter};
+use lambda_jobs::queue::{Outgoing, Poll, Queue, QueueUrl};
+use lambda_jobs::store::Store;
+use lambda_jobs::testing::{MemoryQueue, MemoryStore};
+use lambda_jobs::{App, Clock, Dispatch, Dispatched, Engine, HISTORY_ATTRIBUTE, Report, Services, Settings, Time};
+use serde_json::{Value, json};
+
+use crate::support::{HOUR, outcomes};
+
+static V1: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("../fixtures/stored-v1.json")).unwrap());
+
+fn v1(pointer: &str) -> &'static str {
+    V1.pointer(pointer).unwrap().as_str().unwrap()
+}
+
+fn url(name: &str) -> QueueUrl {
+    format!("http://127.0.0.1/0/{name}").parse().unwrap()
+}
+
+struct Release {
+    engine: Engine,
+    sqs: Arc<MemoryQueue>,
+    store: Arc<MemoryStore>,
+}
+
+impl Release {
+    /// Its one job fails on a third try, and otherwise succeeds.
+    fn new(toml: &str) -> Self {
+        let clock = Clock::movable(Time(V1["now"].as_u64().unwrap()));
+        let (sqs, store) = (Arc::new(MemoryQueue::new(clock.clone())), Arc::new(MemoryStore::new(clock.clone())));
+        let services = Services { queue: sqs.clone(), store: Some(store.clone()), turns: Some(store.clone()), clock };
+        let queues =
+            [("JOBS_QUEUE_URL", url("jobs").to_string()), ("JOBS_FAILED_QUEUE_URL", url("failed").to_string())];
+        let app = App::stateless()
+            .untyped("job", async |_, cx| if cx.attempt() == 3 { Err("declined".into()) } else { Ok(()) });
+        Self { engine: Engine::inline(app, Settings::new(toml, queues).unwrap(), services).unwrap(), sqs, store }
+    }
+
+    async fn put(&self, queue: &str, body: &str, history: Option<&str>) {
+        let attributes = history.map(|history| (HISTORY_ATTRIBUTE.into(), history.into())).into_iter().collect();
+        self.sqs.send(&url(queue), &[&Outgoing { attributes, ..Outgoing::new(url(queue), body) }]).await;
+    }
+
+    async fn run_after(&self, wait: Duration) -> Vec<Report> {
+        tokio::time::sleep(wait).await;
+        let messages = self.sqs.receive(&url("jobs"), Poll { most: 1, wait: Duration::ZERO, visibility: HOUR }).await;
+        self.engine.run_batch(messages.unwrap(), None, None).await.reports().collect()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_is_written_and_read_as_in_version_1() {
+    let (release, id) = (Release::new(""), "7d1f6c1e-0b3a-4c55-9a57-2f0c3c1d9e01");
+    let job = Dispatch::named("job", json!({ "n": 1 })).tries(3).tenant("acme").retention(2 * HOUR).delay(HOUR);
+    let Ok(Dispatched::Sent { id: fresh }) = release.engine.dispatcher().dispatch(job).await else {
+        panic!("not sent")
+    };
+    assert_eq!(release.sqs.messages(&url("jobs"))[0].0.body.replace(&fresh, id), v1("/body"));
+
+    for (hours, outcome) in [(0, Postponed), (1, Completed), (4, Outcome::Expired)] {
+        let release = Release::new("");
+        release.put("jobs", v1("/body"), None).await;
+        let report = release.run_after(hours * HOUR).await.remove(0);
+        assert_eq!((report.outcome, report.id.as_str(), report.tenant.as_deref()), (outcome, id, Some("acme")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_and_a_dead_letter_are_read() {
+    let release = Release::new("");
+    release.put("failed", v1("/body"), Some(v1("/dead_letter"))).await;
+    let letter = FailedJobs::open(&release.engine, Filter::default()).unwrap().next().await.unwrap().unwrap().remove(0);
+    assert_eq!((letter.reason.as_str(), letter.tries, letter.source), ("declined", Some(3), Some(url("slow"))));
+
+    release.put("jobs", v1("/body"), Some(v1("/retry"))).await;
+    assert_eq!(outcomes(&release.run_after(HOUR).await), [Failed]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_finds_its_stored_job() {
+    let release = Release::new("fairness.mode = 'round-robin'");
+    let jobs = [(v1("/stored_job_id").into(), v1("/stored_job").into())];
+    release.store.push(v1("/line"), &jobs, release.engine.now()).await.unwrap();
+    release.put("jobs", v1("/signal"), None).await;
+    assert_eq!(release.engine.status().await.unwrap()[0].tenants[0].tenant.as_deref(), Some("acme"));
+    assert_eq!(outcomes(&release.run_after(HOUR).await), [Completed]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn leases_are_found_under_their_keys() {
+    let holding = async |key: &str, toml: &str| {
+        let release = Release::new(toml);
+        release.store.acquire(v1(&format!("/keys/{key}")), "done", 2 * HOUR, 1).await.unwrap();
+        release
+    };
+    let guards = [
+        ("once", "once = true", Cancelled),
+        ("slot", "concurrent = 1", Postponed),
+        ("rate", "rate = '1/h'", Postponed),
+    ];
+    for (key, guard, outcome) in guards {
+        let release = holding(key, &format!("defaults.limit = {{ {guard}, per = 'tenant' }}")).await;
+        release.put("jobs", v1("/body"), None).await;
+        assert_eq!(outcomes(&release.run_after(HOUR).await), [outcome], "{key}");
+    }
+    for key in ["firing", "overlap"] {
+        let toml = "schedule = [{ name = 'nightly', job = 'job', cron = '* * * * *', no_overlap = true }]";
+        let engine = holding(key, toml).await.engine;
+        let answer =
+            engine.run_batch(engine.settings().schedule().firings(engine.now(), engine.now()), None, None).await;
+        assert_eq!(answer.reports().next().unwrap().outcome, Cancelled, "{key}");
+    }
+    let dispatcher = holding("unique", "defaults.unique = '1h'").await.engine.dispatcher();
+    let sent = dispatcher.dispatch(Dispatch::named("job", json!({ "n": 1 }))).tenant("acme").await;
+    assert_eq!(sent, Ok(Dispatched::Duplicate { of: "done".into() }));
+}

@@ -1,0 +1,114 @@
+//! One suite for every store: in memory, Redis, Redis Cluster and DynamoDB.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use lambda_jobs::fair::Turns;
+use lambda_jobs::store::{Claim, Store};
+use lambda_jobs::testing::MemoryStore;
+use lambda_jobs::{Clock, Services, Settings, Time};
+
+use crate::support::MINUTE;
+
+const SHORT: Duration = Duration::from_millis(300);
+
+fn services(variable: &str) -> Services {
+    let url = std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run `make test-rust`"));
+    Services::aws(&Settings::new("", [("JOBS_STORE_URL", url)]).unwrap()).unwrap()
+}
+
+fn unused_key() -> String {
+    format!("{{{}}}", fastrand::u64(..))
+}
+
+async fn keeps_leases(store: Arc<dyn Store>) {
+    let holder =
+        async |key: &str, owner: &str, ttl, capacity| match store.acquire(key, owner, ttl, capacity).await.unwrap() {
+            Claim::Acquired => owner.to_owned(),
+            Claim::Held { by, free_in } => Some(by).filter(|_| free_in <= MINUTE).unwrap(),
+        };
+    // Only the owner releases or hands over, and it may acquire again.
+    let key = unused_key();
+    assert_eq!([holder(&key, "a", MINUTE, 1).await, holder(&key, "a", MINUTE, 1).await], ["a", "a"]);
+    store.release(&key, "b").await.unwrap();
+    assert!(!store.hand_over(&key, "b", "c", MINUTE).await.unwrap());
+    assert_eq!(holder(&key, "b", MINUTE, 1).await, "a");
+    assert!(store.hand_over(&key, "a", "done", MINUTE).await.unwrap());
+    assert_eq!(holder(&key, "a", MINUTE, 1).await, "done");
+    store.release(&key, "done").await.unwrap();
+    assert_eq!(holder(&key, "b", MINUTE, 1).await, "b");
+
+    // A lease lapses unless it is renewed, and cannot be renewed afterwards.
+    let key = unused_key();
+    holder(&key, "renewed", MINUTE / 2, 2).await;
+    holder(&key, "killed", SHORT, 2).await;
+    assert!(store.hand_over(&key, "renewed", "renewed", MINUTE).await.unwrap());
+    tokio::time::sleep(SHORT + SHORT / 4).await;
+    assert!(!store.hand_over(&key, "killed", "killed", MINUTE).await.unwrap());
+    assert_eq!([holder(&key, "next", MINUTE, 2).await, holder(&key, "late", MINUTE, 2).await], ["next", "renewed"]);
+
+    // Racers fill a key exactly.
+    for capacity in [1, 5] {
+        let (key, owners): (_, Vec<_>) = (unused_key(), (0..20).map(|n| format!("owner.{n}")).collect());
+        let claims = join_all(owners.iter().map(|owner| store.acquire(&key, owner, MINUTE, capacity))).await;
+        assert_eq!(
+            claims.into_iter().filter(|claim| *claim.as_ref().unwrap() == Claim::Acquired).count(),
+            capacity as usize
+        );
+    }
+}
+
+/// Makes the same random calls on Redis and in memory, and expects the same answers.
+async fn takes_turns_like_the_kit(real: Arc<dyn Turns>) {
+    let (model, line, mut dice) = (MemoryStore::new(Clock::default()), unused_key(), fastrand::Rng::with_seed(1));
+    let (mut ids, mut leased) = (Vec::<String>::new(), 0);
+    // Every call first lines up what is due, and so little comes due at once that the order is the same.
+    for step in 1..1500 {
+        let now = Time(step * 1000);
+        let some_id = dice.choice(&ids).cloned().unwrap_or_default();
+        match dice.u8(..8) {
+            0..=3 => {
+                let due = now.0 + if dice.u8(..5) == 0 { 7000 } else { 0 };
+                ids.push(format!("{}:{due:015}{step:08}", dice.choice(["", "a", "ab", "b"]).unwrap()));
+                let jobs = [(ids.last().unwrap().clone(), format!("job {step}"))];
+                tokio::try_join!(real.push(&line, &jobs, now), model.push(&line, &jobs, now)).unwrap();
+            }
+            4 | 5 => {
+                let until = Time(now.0 + 20_000);
+                let (ours, theirs) =
+                    tokio::try_join!(real.lease(&line, 1, now, until), model.lease(&line, 1, now, until)).unwrap();
+                leased += ours.jobs.len();
+                assert_eq!((ours.jobs, ours.next_change), (theirs.jobs, theirs.next_change), "step {step}");
+            }
+            6 => {
+                let gone = [some_id.as_str()];
+                tokio::try_join!(real.remove(&line, &gone), model.remove(&line, &gone)).unwrap();
+            }
+            _ => {
+                let lease = [(some_id.as_str(), Time(now.0 + 50_500 + step))];
+                tokio::try_join!(real.extend(&line, &lease), model.extend(&line, &lease)).unwrap();
+            }
+        }
+        assert_eq!(real.backlog(&line, 10, now).await, model.backlog(&line, 10, now).await, "step {step}");
+    }
+    assert!(leased > 300);
+}
+
+#[tokio::test]
+async fn in_memory() {
+    keeps_leases(Arc::new(MemoryStore::new(Clock::default()))).await;
+}
+
+#[tokio::test]
+async fn on_dynamodb() {
+    keeps_leases(services("TEST_DYNAMODB").store.unwrap()).await;
+}
+
+#[tokio::test]
+async fn on_redis_and_on_a_cluster() {
+    for Services { store, turns, .. } in ["TEST_REDIS", "TEST_REDIS_CLUSTER"].map(services) {
+        keeps_leases(store.unwrap()).await;
+        takes_turns_like_the_kit(turns.unwrap()).await;
+    }
+}

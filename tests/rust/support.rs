@@ -1,0 +1,109 @@
+//! A test queue whose jobs do as their data says, and note each start.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use lambda_jobs::testing::TestQueue;
+use lambda_jobs::{App, Context, Dispatch, Dispatcher, JobError, JobResult, Message, Outcome, Report};
+use parking_lot::Mutex;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_mins(1);
+pub const HOUR: Duration = Duration::from_hours(1);
+
+pub struct Bench {
+    pub queue: TestQueue,
+    starts: Arc<Mutex<Vec<(Value, Context)>>>,
+}
+
+impl Bench {
+    /// The jobs are `job` and `other`.
+    pub fn new(toml: &str) -> Self {
+        Self::with(toml, &["job", "other"], &[])
+    }
+
+    pub fn with(toml: &str, names: &[&str], variables: &[(&str, &str)]) -> Self {
+        let starts = Arc::<Mutex<Vec<_>>>::default();
+        let app = App::stateless().config(toml.to_owned().leak()).extend(lambda_jobs_laravel::extension);
+        let app = names.iter().fold(app, |app, name| {
+            let starts = starts.clone();
+            app.untyped(*name, move |data, cx| {
+                starts.lock().push((data.clone(), cx.clone()));
+                obey(data, cx)
+            })
+        });
+        Self { queue: TestQueue::with_variables(app, variables), starts }
+    }
+
+    pub fn send(&self, data: Value) -> Dispatch<Dispatcher> {
+        self.queue.dispatch(Dispatch::named("job", data))
+    }
+
+    pub fn send_body(&self, body: impl ToString) -> Dispatch<Dispatcher> {
+        self.queue.dispatch(Dispatch::plain(body.to_string()))
+    }
+
+    pub async fn run(&self) -> Vec<Outcome> {
+        outcomes(&self.queue.run().await)
+    }
+
+    pub async fn drain(&self) -> Vec<Outcome> {
+        outcomes(&self.queue.drain().await)
+    }
+
+    pub fn data(&self) -> Vec<Value> {
+        self.starts.lock().iter().map(|(data, _)| data.clone()).collect()
+    }
+
+    pub fn contexts(&self) -> Vec<Context> {
+        self.starts.lock().iter().map(|(_, cx)| cx.clone()).collect()
+    }
+
+    /// The `n` in the data of each job that has started.
+    pub fn order(&self) -> Vec<u64> {
+        self.data().iter().map(|data| data["n"].as_u64().unwrap()).collect()
+    }
+}
+
+async fn obey(data: Value, cx: Context) -> JobResult {
+    if let Some(seconds) = data["sleep"].as_u64() {
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+    }
+    match data["then"].as_str().filter(|_| data["times"].as_u64().is_none_or(|times| u64::from(cx.attempt()) <= times))
+    {
+        Some("fail") => Err(JobError::retry(data["reason"].as_str().unwrap_or("told to fail"))),
+        Some("fatal") => Err(JobError::fatal(data["reason"].as_str().unwrap_or("told to give up"))),
+        Some("cancel") => Err(JobError::cancel("told to cancel")),
+        Some("snooze") => Err(JobError::snooze(HOUR)),
+        Some("panic") => panic!("told to panic"),
+        Some("follow") => Ok(drop(cx.dispatcher().dispatch(Dispatch::named("other", json!({}))).await?)),
+        Some("loop") => Ok(drop(cx.dispatcher().dispatch(Dispatch::named("job", data)).await?)),
+        _ => Ok(()),
+    }
+}
+
+pub fn outcomes(reports: &[Report]) -> Vec<Outcome> {
+    reports.iter().map(|report| report.outcome).collect()
+}
+
+pub fn history(message: &Message) -> Value {
+    serde_json::from_str(&message.attributes[lambda_jobs::HISTORY_ATTRIBUTE].value).unwrap()
+}
+
+/// For futures inside a property test.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(future)
+}
+
+/// The same cases on every run. `PROPTEST_CASES` sets how many.
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in: {text}");
+}

@@ -40,6 +40,7 @@ test: lint test-rust test-e2e ## Lint, and run every test, those on the deployed
 lint: .tools/test/ready .tools/sam/ready ## rustfmt, clippy, rustdoc, ruff, mypy and cfn-lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cd tests/bench/peers/rust && cargo fmt --check && cargo clippy --locked --target-dir $(CURDIR)/target/peer -- -D warnings
 	cargo clippy -p lambda-jobs --no-default-features --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --locked -p lambda-jobs -p lambda-jobs-laravel -p lambda-jobs-cli
 	.tools/test/bin/ruff check tests

@@ -62,6 +62,11 @@ Rules:
     Assertions:
       - Assert: !Contains [["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"], !Ref BatchSize]
         AssertDescription: A BatchSize over 10 needs a BatchWindow of at least 1
+  AVpcNeedsSubnetsAndGroups:
+    RuleCondition: !Or [!Equals [!Ref SubnetIds, ""], !Equals [!Ref SecurityGroupIds, ""]]
+    Assertions:
+      - Assert: !Equals [!Ref SubnetIds, !Ref SecurityGroupIds]
+        AssertDescription: Give both SubnetIds and SecurityGroupIds, or neither
 
 Mappings:
   # Six timeouts, which leaves room for throttled invocations, plus the longest batch window.
@@ -80,7 +85,7 @@ Conditions:
   HasTable: !Equals [!Ref StoreUrl, ""]
   HasFirstTopic: !Not [!Equals [!Ref FirstTopicArn, ""]]
   HasSecondTopic: !Not [!Equals [!Ref SecondTopicArn, ""]]
-  HasVpc: !Not [!Equals [!Ref SubnetIds, ""]]
+  HasVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
   HasSecret: !Not [!Equals [!Ref SecretArn, ""]]
   HasExtraPolicy: !Not [!Equals [!Ref ExtraPolicyArn, ""]]
   HasForwardSecretArn: !Not [!Equals [!Ref ForwardSecretArn, ""]]

@@ -63,7 +63,9 @@ def timed(env: dict[str, str], *words: str, stdin: str = "") -> float:
 def commands(count: int) -> dict[str, float]:
     with world(schedules(count, "30 2 * * 1-5")) as env:
         return {
-            "`jobs send --file`, lines": timed(env, "send", "--file", "-", stdin=(job("probe", then="fatal") + "\n") * count),
+            "`jobs send --file`, lines": timed(
+                env, "send", "--file", "-", stdin=(job("probe", then="fatal") + "\n") * count
+            ),
             "`jobs work`, every job failing": timed(env, "work", "--stop-when-empty"),
             "`jobs status`": timed(env, "status"),
             "`jobs failed list`": timed(env, "failed", "list"),

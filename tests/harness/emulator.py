@@ -48,7 +48,9 @@ class Emulator:
         """Deploys what `sam("build")` made."""
         options = "--resolve-s3 --capabilities CAPABILITY_IAM --no-confirm-changeset --no-progressbar".split()
         overrides = [f"{key}={value}" for key, value in parameters.items()]
-        self.sam("deploy", "--stack-name", name, *options, *(["--parameter-overrides", *overrides] if overrides else []))
+        self.sam(
+            "deploy", "--stack-name", name, *options, *(["--parameter-overrides", *overrides] if overrides else [])
+        )
         return Stack(name, self.client, self.env)
 
 
@@ -70,7 +72,9 @@ class Stack:
         return str(self.rows("send", job, "--data", json.dumps(data), *options)[0]["id"])
 
     def publish(self, message: Json) -> str:
-        return str(self.client("sns").publish(TopicArn=self.outputs["TopicArn"], Message=json.dumps(message))["MessageId"])
+        return str(
+            self.client("sns").publish(TopicArn=self.outputs["TopicArn"], Message=json.dumps(message))["MessageId"]
+        )
 
     def logs(self, since_ms: int = 0, **having: Any) -> list[Json]:
         """The functions' JSON log lines that have these values."""

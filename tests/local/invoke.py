@@ -16,7 +16,9 @@ def main(handler: str, event: str) -> int:
     address = ["--invoke-address", "127.0.0.1", "--invoke-port", str(port)]
     watch = ["cargo", "lambda", "watch", "--wait", "--ignore-changes", "--quiet", *address]
     with server(watch, port, env, cwd=ROOT, stdout=None, stderr=None):
-        status = subprocess.run(["cargo", "lambda", "invoke", binary, "--data-file", event, *address], env=env).returncode
+        status = subprocess.run(
+            ["cargo", "lambda", "invoke", binary, "--data-file", event, *address], env=env
+        ).returncode
     for queue, messages in sqs.queues.items():
         print(f"{len(messages)} message(s) went to the stand-in queue `{queue}`")
     return status

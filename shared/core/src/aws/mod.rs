@@ -1,5 +1,6 @@
 //! The AWS SDK's configuration, loaded on first need, and its errors in plain words.
 
+mod credentials;
 mod in_lambda;
 
 use std::sync::Arc;
@@ -7,13 +8,14 @@ use std::time::Duration;
 
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
-use aws_sdk_sqs::config::{ProvideCredentials, SharedHttpClient};
+use aws_sdk_sqs::config::SharedHttpClient;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
+use self::credentials::Tried;
 use crate::{Error, text};
 
 /// Longer than any call should take. The SDK's own limit for SQS is 15 minutes.
@@ -56,13 +58,12 @@ impl Aws {
 
     async fn load_checked(&self) -> Result<SdkConfig, Error> {
         let config = (self.load)().await;
-        if config.region().is_none() {
+        if config.region().is_none_or(|region| region.as_ref().is_empty()) {
             return Err(Error::new("no AWS region is set; set AWS_REGION"));
         }
-        match config.credentials_provider() {
-            Some(provider) if provider.provide_credentials().await.is_ok() => Ok(config),
-            _ => Err(Error::new(format!("no usable AWS credentials were found; {}", self.remedy))),
-        }
+        let missing = || Error::new(format!("no usable AWS credentials were found; {}", self.remedy));
+        let provider = Tried::wrap(config.credentials_provider().ok_or_else(missing)?).await.map_err(|_| missing())?;
+        Ok(config.into_builder().credentials_provider(provider).build())
     }
 
     /// A failed SDK call on one line. `action` says what was tried, such as `SQS SendMessageBatch on jobs`.

@@ -1,0 +1,41 @@
+"""Fixtures: a world of stand-ins for each test, and real servers for the whole run."""
+
+import contextlib
+
+import pytest
+from world import World
+
+from harness.emulator import emulator
+from harness.processes import redis
+
+
+@pytest.fixture
+def world(tmp_path):
+    with contextlib.ExitStack() as cleanup:
+        world = World(tmp_path, cleanup)
+        yield world
+        assert world.sqs.violations == []
+
+
+@pytest.fixture(scope="session")
+def aws():
+    # A success is logged at DEBUG.
+    with emulator(RUST_LOG="info,lambda_jobs=debug") as aws:
+        yield aws
+
+
+@pytest.fixture
+def redis_url():
+    with redis() as url:
+        yield url
+
+
+@pytest.fixture(params=["redis", "dynamodb"])
+def stored_world(request, world):
+    """A world with each kind of store, empty."""
+    if request.param == "redis":
+        world.env["JOBS_STORE_URL"] = request.getfixturevalue("redis_url")
+    else:
+        aws = request.getfixturevalue("aws")
+        world.env |= {"JOBS_STORE_URL": aws.create_table(world.folder.name), "AWS_ENDPOINT_URL_DYNAMODB": aws.endpoint}
+    return world

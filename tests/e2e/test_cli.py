@@ -1,0 +1,133 @@
+"""The jobs command, on files as people save them and on input past its limits."""
+
+import json
+import resource
+
+import pytest
+from world import job, json_lines
+
+from harness.processes import ROOT, wait_for
+
+CRON_YAML = 'version: 1\ncron:\n - name: "probe --all"\n   url: "/worker/schedule"\n   schedule: "0 */12 * * *"\n'
+SAVED = {
+    "clean": lambda text: text.encode(),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "blank lines and spaces": lambda text: ("\n" + text.replace("\n", "  \n\n")).encode(),
+    "no last newline": lambda text: text.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_files_mean_the_same_however_they_are_saved(world, form):
+    def saved(name, text):
+        (world.folder / name).write_bytes(SAVED[form](text))
+        return world.folder / name
+
+    world.cli("send", "--file", saved("jobs.jsonl", job(name="Zoë") + "\n" + job(n=2) + "\n"))
+    assert [json.loads(body)["data"] for body in world.bodies()] == [{"name": "Zoë"}, {"n": 2}]
+    saved("jobs.toml", world.cli("schedule", "import", saved("cron.yaml", CRON_YAML)).stdout)
+    (task,) = json_lines(world.cli("schedule", "list", "--json").stdout)
+    assert (task["name"], task["job"], task["cron"]) == ("probe --all", "probe", "0 */12 * * *")
+    world.cli("schedule", "run", "probe")
+    assert [run["data"] for run in world.runs()] == [{"args": ["--all"]}]
+
+
+def test_bad_lines_are_named_and_the_others_sent(world):
+    lines = [job(n=1), "{hunter2", job(n=3), json.dumps({"job": "probe", "dealy": 5}), job(n=5)]
+    done = world.cli("send", "--file", "-", stdin="\n".join(lines), status=1)
+    assert [line.split(":")[0] for line in done.stderr.splitlines()] == ["line 2", "line 4", "error"]
+    assert "hunter2" not in done.stderr and len(world.bodies()) == 3
+
+
+@pytest.mark.parametrize(
+    "missing, remedy",
+    [("JOBS_QUEUE_URL", "JOBS_QUEUE_URL"), ("AWS_ACCESS_KEY_ID", "credentials"), ("AWS_REGION", "AWS_REGION")],
+)
+def test_what_is_missing_gets_one_clear_line(world, missing, remedy):
+    world.env |= {missing: "", "AWS_DEFAULT_REGION": ""}
+    (line,) = world.cli("send", "probe", status=1).stderr.splitlines()
+    assert remedy in line
+
+
+def test_a_message_cannot_write_to_the_terminal(world):
+    world.put(json.dumps({"job": "\x1b[2Jx\ny", "maxTries": 1, "tenant": "\x1b]0;x\x07"}))
+    world.deliver()
+    shown = world.cli("failed", "list").stdout + world.cli("failed", "show", "--all").stdout
+    assert "no handler" in shown and "\x1b" not in shown and "\x07" not in shown
+
+
+def test_forget_all_asks_first(world):
+    world.put(job(), queue="failed")
+    world.cli("failed", "forget", "--all", stdin="\n", status=1)
+    assert world.bodies("failed") == [job()]
+    world.cli("failed", "forget", "--all", stdin="y\n")
+    assert world.bodies("failed") == []
+
+
+def test_a_retry_deletes_only_what_it_has_sent(world):
+    world.put(job(then="fatal"))
+    world.deliver()
+    answer = world.sqs.answer
+    world.sqs.answer = lambda action, request: (500, {}) if "Send" in action else answer(action, request)
+    world.cli("failed", "retry", "--all", status=1)
+    assert len(world.sqs.take("failed", 10, 0)) == 1
+
+
+def test_inspect_tells_what_would_happen(world):
+    world.configure("route = [{ topic = '*', job = 'probe' }]\njobs.probe.tries = 2")
+    (seen,) = json_lines(world.cli("inspect", ROOT / "tests/events/sns.json", "--json").stdout)
+    assert (seen["job"], seen["would"], seen["policy"]["tries"]) == ("probe", "run in Rust", 2)
+    assert (world.runs(), world.sqs.calls) == ([], [])
+
+
+def test_bad_usage_exits_with_2_and_completions_are_printed(world):
+    world.cli("failed", "retry", status=2)
+    assert "--stop-when-empty" in world.cli("completions", "bash").stdout
+
+
+def test_a_worker_sends_heartbeats_and_finishes_its_job_on_sigterm(world):
+    world.put(job(sleep_ms=3500))
+    worker = world.start("work", "--visibility", "1s")
+    wait_for("heartbeats", lambda: world.sqs.calls.count("ChangeMessageVisibilityBatch") > 4)
+    worker.terminate()
+    assert (worker.wait(10), len(world.runs()), world.bodies()) == (0, 1, [])
+
+
+def test_a_worker_that_cannot_poll_fails(world):
+    world.sqs.fault = "error"
+    assert "2 times in a row" in world.cli("work", "--max-poll-errors", 2, status=1).stderr
+
+
+def object_job(value):
+    data = {"commandName": "probe", "command": f'O:5:"probe":1:{{s:1:"v";{value}}}'}
+    return json.dumps({"job": "Illuminate\\Queue\\CallQueuedHandler@call", "data": data})
+
+
+DOUBLING = "".join(f"i:{n + 1};a:2:{{i:0;R:{n + 3};i:1;R:{n + 3};}}" for n in range(60))
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+PAST_A_LIMIT = {
+    "message size": (["send", "--file"], lambda: job(text="x" * 1_100_000), "1 MiB"),
+    "line length": (["send", "--file"], lambda: "x" * 400_000_000, "2 MiB"),
+    "file size": (["inspect"], lambda: " " * 400_000_000, "8 MiB"),
+    "JSON depth": (["inspect"], lambda: '{"job": "probe", "data": ' + "[" * 400_000 + "]" * 400_000 + "}", "128"),
+    "PHP depth": (["inspect"], lambda: object_job("a:1:{i:0;" * 90_000 + "N;" + "}" * 90_000), "120"),
+    "PHP expansion": (["inspect"], lambda: object_job(f'a:61:{{i:0;s:1:"x";{DOUBLING}}}'), "grows too large"),
+    "YAML expansion": (["schedule", "import"], lambda: ALIASES + "cron: *a60", "expected `cron:`"),
+    "TOML depth": (["check"], lambda: "a = " + "[" * 100_000, "line 1"),
+}
+
+
+@pytest.mark.parametrize("limit", PAST_A_LIMIT)
+def test_input_past_a_limit_is_refused_within_256_mib_and_5_seconds(world, limit):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+
+    words, text, refusal = PAST_A_LIMIT[limit]
+    file = world.folder / ("jobs.toml" if words[0] == "check" else "input")
+    file.write_text(text())
+    world.cleanup.callback(file.unlink)
+    words = ["check"] if words[0] == "check" else [*words, file]
+    done = world.cli(*words, status=0 if limit[:3] in ("JSO", "PHP") else 1, preexec_fn=cap)
+    assert refusal in done.stdout + done.stderr

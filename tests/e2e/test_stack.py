@@ -1,0 +1,85 @@
+"""template.yaml, built and deployed by the real SAM CLI, running the shipped binaries."""
+
+import json
+
+import pytest
+from world import job
+
+from harness.processes import ROOT, free_port, local_env, run_quietly, wait_for
+
+NEGATIVE = {"lines": [{"quantity": 1, "cents": -1}]}
+
+
+@pytest.fixture(scope="module")
+def stack(aws):
+    aws.sam("build")
+    return aws.deploy("full", Fifo="true", Slow="true")
+
+
+def ending(stack, job_id, outcome):
+    return wait_for(f"{job_id} to be {outcome}", lambda: stack.logs(id=job_id, outcome=outcome), 60, 0.3)
+
+
+def test_every_queue_reaches_its_function(stack):
+    for queue in ("QueueUrl", "FifoQueueUrl", "SlowQueueUrl"):
+        ending(stack, stack.send("log", {}, "--queue", stack.outputs[queue]), "completed")
+
+
+def test_a_failed_job_is_listed_retried_and_forgotten(stack):
+    job_id = stack.send("total_invoice", NEGATIVE, "--queue", "fifo", "--tenant", "acme")
+    ending(stack, job_id, "failed")
+    (row,) = stack.rows("failed", "list", "--tenant", "acme")
+    assert row["id"] == job_id and "negative" in row["reason"] and row["queue"].endswith(".fifo")
+    assert sum(row.get("failed", 0) for row in stack.rows("status")) == 1
+    stack.jobs("failed", "retry", job_id)
+    wait_for("a second failure", lambda: len(ending(stack, job_id, "failed")) == 2)
+    stack.jobs("failed", "forget", "--all", "--yes")
+    assert stack.rows("failed", "list") == []
+
+
+def test_a_retry_on_fifo_is_allowed_to_change_visibility(stack):
+    job_id = stack.send("check_port", {"host": "127.0.0.1", "port": free_port()}, "--queue", "fifo", "--tries", "2")
+    assert ending(stack, job_id, "failed")[0]["attempt"] == 2
+    stack.jobs("failed", "forget", job_id)
+
+
+def test_a_file_of_jobs_runs(stack):
+    stack.jobs("send", "--file", "-", "--tenant", "bulk", stdin='{"job": "log"}\n' * 200)
+    wait_for("200 jobs", lambda: len(stack.logs(tenant="bulk", outcome="completed")) == 200, 60, 0.3)
+
+
+def test_a_published_message_runs_through_the_queue_and_directly(aws, stack):
+    for deployed in (stack, aws.deploy("direct", SnsDelivery="direct")):
+        assert ending(deployed, deployed.publish({"user": 7}), "completed")[0]["job"] == "log"
+
+
+def test_a_worker_stopped_mid_job_hands_it_back(aws, stack, world):
+    url = aws.client("sqs").create_queue(QueueName="containers")["QueueUrl"]
+    stack.jobs("send", "--file", "-", "--queue", url, stdin=job(sleep_ms=4000))
+    worker = world.start("work", "--stack", stack.name, "--queue", url, "--grace", "0.2", env=aws.env)
+    wait_for("the job to start", world.runs)
+    worker.terminate()
+    assert worker.wait(3.5) == 0
+    assert world.start("work", "--stack", stack.name, "--queue", url, "--stop-when-empty", env=aws.env).wait(30) == 0
+    assert [run["attempt"] for run in world.runs()] == [1, 1]
+
+
+def test_the_real_schedule_ticks_and_claims_its_firing(aws, stack, tmp_path):
+    (tmp_path / "jobs.toml").write_text("schedule = [{ job = 'log', data.from = 'tick', cron = '* * * * *' }]")
+    functions, name = aws.client("lambda"), f"{stack.name}-schedule"
+    environment = functions.get_function_configuration(FunctionName=name)["Environment"]
+    environment["Variables"]["JOBS_CONFIG"] = str(tmp_path / "jobs.toml")
+    functions.update_function_configuration(FunctionName=name, Environment=environment)
+    wait_for("a tick", lambda: stack.logs(data=json.dumps({"from": "tick"}, separators=(",", ":"))), 130, 1)
+    table = stack.outputs["StoreUrl"].removeprefix("dynamodb://")
+    wait_for("its firing", lambda: '"done"' in json.dumps(aws.client("dynamodb").scan(TableName=table)["Items"]))
+
+
+@pytest.mark.parametrize("handler", ["sqs", "sns", "schedule"])
+def test_make_invoke(handler):
+    shown = run_quietly(["make", "invoke", f"HANDLER={handler}"], cwd=ROOT, env=local_env())
+    assert '"message":"log"' in shown and '{"batchItemFailures":[]}' in shown
+
+
+def test_make_run():
+    assert "retried, retried, failed" in run_quietly(["make", "run"], cwd=ROOT, env=local_env())

@@ -1,0 +1,88 @@
+"""The probe binary, between a stand-in for Lambda and a strict one for SQS."""
+
+import contextlib
+import json
+import subprocess
+import time
+
+from harness.lambda_host import Function
+from harness.processes import ROOT, local_env
+from harness.strict_sqs import Message, StrictSqs
+
+BINARIES = ROOT / "target/debug"
+PROBE = str(BINARIES / "probe")
+
+
+def job(**data):
+    return json.dumps({"job": "probe", "data": data})
+
+
+def soon(seconds):
+    return int((time.time() + seconds) * 1000)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+class World:
+    def __init__(self, folder, cleanup):
+        self.folder, self.cleanup = folder, cleanup
+        self.sqs = cleanup.enter_context(contextlib.closing(StrictSqs()))
+        self.env = {
+            "AWS_ENDPOINT_URL": self.sqs.endpoint,
+            "JOBS_QUEUE_URL": self.sqs.url("jobs"),
+            "JOBS_FAILED_QUEUE_URL": self.sqs.url("failed"),
+            "JOBS_CONFIG": str(folder / "jobs.toml"),
+            "PROBE_LOG": str(folder / "runs"),
+        }
+        self.configure("")
+        (folder / "runs").touch()
+
+    def configure(self, toml):
+        (self.folder / "jobs.toml").write_text(toml)
+
+    def function(self, entry="sqs"):
+        return self.cleanup.enter_context(Function([PROBE, entry], self.env))
+
+    def put(self, *bodies, queue="jobs", **fields):
+        self.sqs.queues[queue] += [Message(body, **fields) for body in bodies]
+
+    def deliver(self, function=None, queue="jobs", count=10, timeout=30, early=True):
+        """Plays the event-source mapping for one batch. By default, delays and visibility are not waited for."""
+        taken = self.sqs.take(queue, count, 60, early=early)
+        reply = (function or self.function()).invoke({"Records": [m.as_record(queue) for m in taken]}, timeout)
+        if reply.kind == "response":
+            done = {message.id for message in taken} - reply.failed_ids
+            with self.sqs.lock:
+                self.sqs.queues[queue][:] = [m for m in self.sqs.queues[queue] if m.id not in done]
+        return reply
+
+    def drain(self, function=None, within=20):
+        function, give_up = function or self.function(), time.time() + within
+        while self.sqs.queues["jobs"]:
+            assert time.time() < give_up, function.log()[-1000:]
+            self.deliver(function, early=False)
+            time.sleep(0.05)
+
+    def runs(self):
+        return json_lines((self.folder / "runs").read_text())
+
+    def bodies(self, queue="jobs"):
+        return [message.body for message in self.sqs.queues[queue]]
+
+    def histories(self, queue="jobs"):
+        return [json.loads(message.attributes["lambda-jobs"]["StringValue"]) for message in self.sqs.queues[queue]]
+
+    def cli(self, *words, stdin="", status=0, **options):
+        command, env = [PROBE, "cli", *map(str, words)], local_env(**self.env)
+        done = subprocess.run(command, env=env, input=stdin, capture_output=True, text=True, timeout=60, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def start(self, *words, env=None):
+        command = [PROBE, "cli", *map(str, words)]
+        process = subprocess.Popen(command, env={**(env or local_env(**self.env)), "PROBE_LOG": self.env["PROBE_LOG"]})
+        self.cleanup.callback(process.wait)
+        self.cleanup.callback(process.kill)
+        return process

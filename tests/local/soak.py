@@ -1,0 +1,90 @@
+"""`make soak`: 20,000 jobs through the deployed local stack, while its function processes are killed."""
+
+import contextlib
+import io
+import json
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.emulator import Stack, emulator
+from harness.processes import ROOT
+
+JOBS = 20_000
+GROUPS = 20
+
+
+def descendants(pid: int) -> Iterator[int]:
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            for child in map(int, (thread / "children").read_text().split()):
+                yield child
+                yield from descendants(child)
+
+
+def kill_functions(emulator_pid: int) -> int:
+    killed = 0
+    for pid in list(descendants(emulator_pid)):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{pid}/comm").read_text().strip() == "bootstrap":
+                os.kill(pid, signal.SIGKILL)
+                killed += 1
+    return killed
+
+
+def run_the_probe(stack: Stack) -> None:
+    """Swaps the SQS function's code for the probe, whose jobs note each start, and shortens the waits."""
+    code = io.BytesIO()
+    with zipfile.ZipFile(code, "w") as archive:
+        archive.write(ROOT / "target/debug/probe", "bootstrap")
+    stack.client("lambda").update_function_code(FunctionName=f"{stack.name}-sqs", ZipFile=code.getvalue())
+    for queue in ("QueueUrl", "FifoQueueUrl"):
+        stack.client("sqs").set_queue_attributes(QueueUrl=stack.outputs[queue], Attributes={"VisibilityTimeout": "15"})
+
+
+def line(number: int) -> str:
+    data = {"n": number, "sleep_ms": number % 7}
+    fifo = {"queue": "fifo", "group": str(number // 10 % GROUPS)} if number % 10 == 3 else {}
+    return json.dumps(
+        {"job": "probe", "data": data | ({"then": "fail"} if number % 100 == 1 else {}), "tries": 2} | fifo
+    )
+
+
+def main(folder: Path) -> int:
+    log, config, dice = folder / "runs", folder / "jobs.toml", random.Random(1)
+    config.write_text("defaults.backoff = 1")
+    with emulator(PROBE_ENTRY="sqs", PROBE_LOG=str(log), JOBS_CONFIG=str(config)) as aws:
+        aws.sam("build")
+        stack = aws.deploy("soak", Fifo="true", Timeout="10")
+        run_the_probe(stack)
+        began, kills = time.monotonic(), 0
+        stack.jobs("send", "--file", "-", stdin="\n".join(map(line, range(JOBS))))
+        while any(row.get(key) for row in stack.rows("status") for key in ("waiting", "in_flight", "delayed")):
+            time.sleep(dice.uniform(0.2, 1.5))
+            kills += kill_functions(aws.pid)
+        seconds = time.monotonic() - began
+        kept = {json.loads(row["body"])["data"]["n"] for row in stack.rows("failed", "show", "--all")}
+
+    runs = [json.loads(run)["data"]["n"] for run in log.read_text().splitlines()]
+    failing = set(range(1, JOBS, 100))
+    groups = [[n for n in dict.fromkeys(runs) if n % 10 == 3 and n // 10 % GROUPS == group] for group in range(GROUPS)]
+    faults = {
+        "never ran": JOBS - len(set(runs)),
+        "failed, but are not in the failed queue": len(failing - kept),
+        "are in the failed queue, but did not fail": len(kept - failing),
+        "FIFO groups out of order": sum(group != sorted(group) for group in groups),
+    }
+    print(f"{JOBS} jobs in {seconds:.0f} s, {kills} processes killed, {len(runs) - JOBS - len(failing)} extra runs")
+    print(*(f"{count} {fault}" for fault, count in faults.items()), sep="\n")
+    return int(any(faults.values()) or not kills)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))

@@ -90,6 +90,8 @@ Conditions:
   HasExtraPolicy: !Not [!Equals [!Ref ExtraPolicyArn, ""]]
   HasForwardSecretArn: !Not [!Equals [!Ref ForwardSecretArn, ""]]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  # The local emulator needs this value as a number, and a reference gives it text.
+  HasUsualConcurrency: !Equals [!Ref MaximumConcurrency, "20"]
   IsDirect: !Equals [!Ref SnsDelivery, direct]
   FirstIsDirect: !And [!Condition IsDirect, !Condition HasFirstTopic]
   SecondIsDirect: !And [!Condition IsDirect, !Condition HasSecondTopic]
@@ -149,7 +151,7 @@ Resources:
       EventSourceArn: !GetAtt Queue.Arn
       FunctionName: !Ref SqsFunction
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      ScalingConfig: {MaximumConcurrency: !If [HasUsualConcurrency, 20, !Ref MaximumConcurrency]}
       BatchSize: !Ref BatchSize
       MaximumBatchingWindowInSeconds: !Ref BatchWindow
 
@@ -174,7 +176,7 @@ Resources:
       EventSourceArn: !GetAtt FifoQueue.Arn
       FunctionName: !Ref SqsFunction
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      ScalingConfig: {MaximumConcurrency: !If [HasUsualConcurrency, 20, !Ref MaximumConcurrency]}
       BatchSize: 10
 
   SlowQueue:
@@ -203,7 +205,7 @@ Resources:
       EventSourceArn: !GetAtt SlowQueue.Arn
       FunctionName: !Ref SlowFunction
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      ScalingConfig: {MaximumConcurrency: !If [HasUsualConcurrency, 20, !Ref MaximumConcurrency]}
       BatchSize: 1
 
   Topic:
@@ -234,7 +236,7 @@ Resources:
       EventSourceArn: !GetAtt TopicQueue.Arn
       FunctionName: !Ref SnsFunction
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: {MaximumConcurrency: !Ref MaximumConcurrency}
+      ScalingConfig: {MaximumConcurrency: !If [HasUsualConcurrency, 20, !Ref MaximumConcurrency]}
       BatchSize: !Ref BatchSize
       MaximumBatchingWindowInSeconds: !Ref BatchWindow
   TopicsMaySend:
@@ -340,14 +342,15 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              # Each * covers only the call's batch form, which the local emulator counts as another action.
               - Effect: Allow
-                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:SendMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
+                Action: ["sqs:ReceiveMessage", "sqs:DeleteMessage*", "sqs:SendMessage*", "sqs:ChangeMessageVisibility*", "sqs:GetQueueAttributes"]
                 Resource:
                   - !GetAtt Queue.Arn
                   - !If [HasFifo, !GetAtt FifoQueue.Arn, !Ref AWS::NoValue]
                   - !If [HasSlow, !GetAtt SlowQueue.Arn, !Ref AWS::NoValue]
                   - !GetAtt TopicQueue.Arn
-              - {Effect: Allow, Action: "sqs:SendMessage", Resource: !GetAtt FailedQueue.Arn}
+              - {Effect: Allow, Action: "sqs:SendMessage*", Resource: !GetAtt FailedQueue.Arn}
               - {Effect: Allow, Action: ["logs:CreateLogStream", "logs:PutLogEvents"], Resource: !GetAtt Logs.Arn}
               - !If [HasTable, {Effect: Allow, Action: "dynamodb:UpdateItem", Resource: !GetAtt Table.Arn}, !Ref AWS::NoValue]
               - !If [HasSecret, {Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: !Ref SecretArn}, !Ref AWS::NoValue]

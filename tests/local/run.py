@@ -11,7 +11,7 @@ FINAL = ("completed", "expired", "failed")
 
 
 def outcomes(stack: Stack, job_id: str) -> list[Json]:
-    lines = [line for line in stack.logs(id=job_id) if "outcome" in line]
+    lines = [line for line in stack.logs(id=job_id) if line.get("acknowledged")]
     return lines if lines and lines[-1]["outcome"] in FINAL else []
 
 

@@ -62,3 +62,14 @@ fn a_bad_store_url_is_not_quoted() {
         assert!(error.contains("JOBS_STORE_URL") && !error.contains("hunter2"), "{error}");
     }
 }
+
+#[test]
+fn every_toml_example_in_the_docs_is_valid() {
+    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
+    let text: String = pages.filter_map(|page| std::fs::read_to_string(page.unwrap().path()).ok()).collect();
+    let examples: Vec<_> = text.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    assert!(examples.len() >= 7);
+    for example in examples {
+        assert_eq!(Settings::new(example, [("", ""); 0]).err(), None, "{example}");
+    }
+}

@@ -90,7 +90,8 @@ impl<S: Send + Sync + 'static> App<S> {
         F: Fn(Value, Context<S>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = JobResult> + Send + 'static,
     {
-        let declared = Declared { policy: Policy::new(), read: |json, hint| read_data::<Value>(json, hint).map(|_| None) };
+        let declared =
+            Declared { policy: Policy::new(), read: |json, hint| read_data::<Value>(json, hint).map(|_| None) };
         self.parts.jobs.push((name.into(), declared, erase(self.state.clone(), |_| None, handler)));
         self
     }

@@ -96,7 +96,9 @@ impl Ledger {
             let is_innocent = matches!(entry.plan.conduct, Conduct::Succeed | Conduct::SnoozeOnce | Conduct::Cancel);
             let is_blamed = is_innocent && ending == Some("ended: dead-lettered");
             // On FIFO only receives can be counted, and a job that waits behind a killer collects as many as it does.
-            let kills_ahead = |other: &Entry| other.plan.conduct == Conduct::KillProcess && other.plan.fifo_group == entry.plan.fifo_group;
+            let kills_ahead = |other: &Entry| {
+                other.plan.conduct == Conduct::KillProcess && other.plan.fifo_group == entry.plan.fifo_group
+            };
             let is_mistaken = is_blamed && entry.plan.fifo_group.is_some() && self.jobs[..job].iter().any(kills_ahead);
             self.expect(ending.is_some() || entry.sent.1.is_none(), job, "was lost");
             self.expect(!is_blamed || is_mistaken, job, "was dead-lettered for no fault of its own");

@@ -22,13 +22,16 @@ fn the_promises_hold_under_faults() {
     let jobs = std::env::var("SIMULATED_JOBS").map_or(100_000, |count| count.parse().unwrap());
     let (seeds, totals) = (AtomicUsize::new(0), Mutex::new(Counts::new()));
     let run_worlds = || {
-        while let Some(seed) = Some(seeds.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < jobs / JOBS_PER_WORLD) {
+        while let Some(seed) = Some(seeds.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < jobs / JOBS_PER_WORLD)
+        {
             let (broken, counts) = block_on(simulate(seed as u64, JOBS_PER_WORLD, Mapping::Faithful));
             assert!(broken.is_empty(), "world {seed}: {broken:#?}");
             counts.into_iter().for_each(|(what, count)| *totals.lock().entry(what).or_default() += count);
         }
     };
-    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(run_worlds))));
+    thread::scope(|scope| {
+        (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(run_worlds)))
+    });
     let totals = totals.into_inner();
     println!("{jobs} jobs: {totals:#?}");
     assert!(totals.get(MISTAKEN).is_none_or(|count| *count as usize <= jobs / 10_000));

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use aws_smithy_types::body::SdkBody;
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use hyper::{Response, StatusCode};
 use lambda_jobs::{JobError, JobResult};
 use serde::Deserialize;
@@ -20,7 +20,7 @@ enum Answer {
     Expired,
 }
 
-pub(super) async fn read(response: Response<Incoming>, carries_outcome: bool) -> JobResult {
+pub(super) async fn read(response: Response<SdkBody>, carries_outcome: bool) -> JobResult {
     let status = response.status();
     // Read to its end, so that the connection can be used again.
     let body = Limited::new(response.into_body(), LONGEST_ANSWER).collect().await.map(|body| body.to_bytes());

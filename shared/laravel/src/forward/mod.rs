@@ -6,22 +6,16 @@ mod request;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::Full;
+use aws_smithy_http_client::Connector;
+use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorSettings};
 use hyper::Uri;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use lambda_jobs::{Context, Error, Forwarder, JobError, JobResult, Protocol, Settings};
 use ring::hmac;
-use rustls::{ClientConfig, RootCertStore};
 
 /// Bounds a request where neither a timeout nor a deadline does, as in a worker.
 const LONGEST_REQUEST: Duration = Duration::from_hours(1);
 const SHORTEST_SECRET: usize = 16;
-
-type Http = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
 struct Target {
     queue_url: Uri,
@@ -30,7 +24,7 @@ struct Target {
     secret: Option<hmac::Key>,
     /// Named in requests for jobs that came from no queue.
     default_queue: String,
-    http: OnceLock<Result<Http, Error>>,
+    http: OnceLock<Connector>,
 }
 
 pub(crate) fn forwarder(settings: &Settings) -> Result<Option<Forwarder>, Error> {
@@ -81,8 +75,8 @@ impl Target {
     }
 
     async fn post(&self, cx: &Context) -> JobResult {
-        let http = self.http.get_or_init(|| client(self.queue_url.scheme_str() == Some("https"))).as_ref();
-        let response = http.map_err(Error::clone)?.request(request::build(self, cx)?).await?;
+        let response =
+            self.http.get_or_init(client).call(request::build(self, cx)?.try_into()?).await?.try_into_http1x()?;
         answer::read(response, self.secret.is_some()).await
     }
 }
@@ -96,24 +90,11 @@ fn schedule_url(queue_url: &Uri, path: Option<&str>) -> Option<Uri> {
     Uri::from_parts(parts).ok()
 }
 
-fn client(uses_tls: bool) -> Result<Http, Error> {
-    #[expect(deprecated, reason = "the other provider, aws-lc, costs tens of milliseconds at each cold start")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let unusable = |error: &dyn std::error::Error| Error::new(format!("TLS cannot be set up: {error}"));
-    let tls = if uses_tls {
-        HttpsConnectorBuilder::new().with_provider_and_native_roots(provider).map_err(|error| unusable(&error))?
-    } else {
-        let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let config = config.map_err(|error| unusable(&error))?.with_root_certificates(RootCertStore::empty());
-        HttpsConnectorBuilder::new().with_tls_config(config.with_no_client_auth())
-    };
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(Duration::from_secs(5)));
-    Ok(Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
+/// The AWS SDK's own client, which every handler links already. It keeps connections, and follows no redirect.
+fn client() -> Connector {
+    Connector::builder()
+        .tls_provider(Provider::Rustls(CryptoMode::Ring))
+        .connector_settings(HttpConnectorSettings::builder().connect_timeout(Duration::from_secs(5)).build())
         .pool_idle_timeout(Duration::from_secs(30))
-        .http1_title_case_headers(true)
-        .build(tls.https_or_http().enable_http1().wrap_connector(tcp)))
+        .build()
 }

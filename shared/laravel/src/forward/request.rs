@@ -1,7 +1,6 @@
 //! The request that Beanstalk's daemon would make for a job, signed if the protocol asks for that.
 
-use bytes::Bytes;
-use http_body_util::Full;
+use aws_smithy_types::body::SdkBody;
 use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderName, HeaderValue, USER_AGENT};
 use hyper::{HeaderMap, Request};
 use jiff::Timestamp;
@@ -24,7 +23,7 @@ const SIGNED: [&str; 7] = [
     "x-aws-sqsd-taskname",
 ];
 
-pub(super) fn build(target: &Target, cx: &Context) -> Result<Request<Full<Bytes>>, JobError> {
+pub(super) fn build(target: &Target, cx: &Context) -> Result<Request<SdkBody>, JobError> {
     let (url, body) = match cx.command() {
         Some(_) => (&target.schedule_url, String::new()),
         None => (&target.queue_url, body(cx)),
@@ -42,7 +41,7 @@ pub(super) fn build(target: &Target, cx: &Context) -> Result<Request<Full<Bytes>
         signature.update(body.as_bytes());
         headers.insert("x-lambda-jobs-signature", hex::encode(signature.sign()).try_into()?);
     }
-    let mut request = Request::post(url).body(Full::from(body))?;
+    let mut request = Request::post(url).body(SdkBody::from(body))?;
     *request.headers_mut() = headers;
     Ok(request)
 }

@@ -117,6 +117,10 @@ def by_size(measure: Callable[[int], dict[str, float]]) -> Sequence[Row]:
 def run() -> None:
     rows = [row for measure in (handlers, over_http, commands) for row in by_size(measure)]
     table("Milliseconds, by size of input", ["Feature, and what is counted", *(f"{size:,}" for size in SIZES)], rows)
+    batches = {"10 no-op": [job("probe")] * 10, "1,000 no-op": [job("probe")] * 1000}
+    batches |= {f"{count} of 20 ms": [job("probe", sleep_ms=20)] * count for count in (10, 100)}
+    rows = [[n, *(invoked(event(batch), f"concurrency = {n}") for batch in batches.values())] for n in (1, 4, 10, 50)]
+    table("Milliseconds for a batch, by concurrency", ["Concurrency", *batches], rows)
     lines = run_quietly([RELEASE / "micro", "laravel"]).splitlines()
     table("Laravel decoding", ["Payload", "µs"], [line.split("\t") for line in lines])
     with world() as env, Function([PROBE, "sqs"], env) as function:

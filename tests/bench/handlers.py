@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import ssl
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from bench.measure import PEERS, PROBE, RELEASE, event, job, table, turn_about
 from harness.lambda_host import Function
 from harness.processes import ROOT, run_quietly
 from harness.strict_sqs import StrictSqs
+from harness.tls import self_signed
 
 OURS, RUST = "lambda-jobs", "Textbook Rust"
 LINES = [{"quantity": 2, "cents": 250}]
@@ -60,18 +59,10 @@ def warm(commands: Commands, payload: bytes, rounds: int) -> dict[str, float]:
 
 @contextlib.contextmanager
 def sqs_over_tls() -> Iterator[tuple[StrictSqs, dict[str, str]]]:
-    """Its certificate is added to the system's bundle, so that a client loads as many roots as it really would."""
-    with tempfile.TemporaryDirectory() as folder:
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=127.0.0.1 -days 1"
-        extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-        run_quietly(f"{request} {extensions}".split(), cwd=folder)
-        roots = Path(folder, "roots")
-        roots.write_text(Path("/etc/ssl/certs/ca-certificates.crt").read_text() + Path(folder, "cert").read_text())
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(Path(folder, "cert"), Path(folder, "key"))
+    with self_signed() as (tls, roots):
         with contextlib.closing(StrictSqs(tls)) as sqs:
             queues = {"JOBS_QUEUE_URL": sqs.url("jobs"), "JOBS_FAILED_QUEUE_URL": sqs.url("failed")}
-            yield sqs, {"AWS_ENDPOINT_URL": sqs.endpoint, "SSL_CERT_FILE": str(roots), **queues}
+            yield sqs, {"AWS_ENDPOINT_URL": sqs.endpoint, "SSL_CERT_FILE": roots, **queues}
 
 
 def cpu_through_first_call(commands: Commands) -> dict[str, float]:

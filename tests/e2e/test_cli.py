@@ -33,6 +33,11 @@ def test_files_mean_the_same_however_they_are_saved(world, form):
     assert [run["data"] for run in world.runs()] == [{"args": ["--all"]}]
 
 
+def test_a_whole_number_written_with_a_point_is_that_number(world):
+    world.cli("send", "--file", "-", stdin='{"job": "probe", "tries": 3.0, "tenant": 40.0}')
+    assert {"maxTries": 3, "tenant": "40"}.items() <= json.loads(world.bodies()[0]).items()
+
+
 def test_bad_lines_are_named_and_the_others_sent(world):
     lines = [job(n=1), "{hunter2", job(n=3), json.dumps({"job": "probe", "dealy": 5}), job(n=5)]
     done = world.cli("send", "--file", "-", stdin="\n".join(lines), status=1)

@@ -10,6 +10,7 @@ import pytest
 from world import job
 
 from harness.processes import free_port, is_listening, wait_for
+from harness.tls import self_signed
 
 
 @pytest.fixture
@@ -30,9 +31,14 @@ def posts(world):
             self.send_header("Content-Length", "0")
             self.end_headers()
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), App) as server:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), App) as server, self_signed() as (tls, roots):
+        # The Laravel tests forward over plain HTTP.
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        world.env["JOBS_FORWARD_URL"] = f"http://127.0.0.1:{server.server_port}/worker/queue"
+        world.env |= {
+            "JOBS_FORWARD_URL": f"https://127.0.0.1:{server.server_port}/worker/queue",
+            "SSL_CERT_FILE": roots,
+        }
         world.configure("forward.protocol = 'sqsd'")
         yield posts
         server.shutdown()

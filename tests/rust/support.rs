@@ -78,8 +78,11 @@ async fn obey(data: Value, cx: Context) -> JobResult {
         Some("cancel") => Err(JobError::cancel("told to cancel")),
         Some("snooze") => Err(JobError::snooze(HOUR)),
         Some("panic") => panic!("told to panic"),
-        Some("follow") => Ok(drop(cx.dispatcher().dispatch(Dispatch::named("other", json!({}))).await?)),
-        Some("loop") => Ok(drop(cx.dispatcher().dispatch(Dispatch::named("job", data)).await?)),
+        Some(then @ ("follow" | "loop")) => {
+            let next = if then == "loop" { Dispatch::named("job", &data) } else { Dispatch::named("other", json!({})) };
+            cx.dispatcher().dispatch(next).await?;
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

@@ -89,7 +89,8 @@ fn text(key: &str, value: Value) -> Result<Option<String>, String> {
     match value {
         Value::Null => Ok(None),
         Value::String(text) => Ok(Some(text).filter(|text| !text.is_empty())),
-        Value::Number(number) => Ok(Some(number.to_string())),
+        // Exports write a column of whole numbers with gaps as 3.0.
+        Value::Number(number) => Ok(Some(number.to_string().trim_end_matches(".0").into())),
         _ => Err(format!("`{key}` must be a string or a number")),
     }
 }

@@ -100,7 +100,8 @@ impl Config {
             let span = error.span().unwrap_or_default();
             // Only the key is quoted: the value might be a secret.
             let line = text.lines().nth(source.line(span.clone()) - 1).unwrap_or_default();
-            let key = line.split_once('=').map(|(key, _)| key.trim()).filter(|key| !error.message().contains(key));
+            let key = line.split_once('=').map(|(key, _)| key.trim());
+            let key = key.filter(|key| !key.contains(['#', '"', '\'']) && !error.message().contains(key));
             source
                 .error(span, format!("{}{}", key.map(|key| format!("`{key}`: ")).unwrap_or_default(), error.message()))
         })?;

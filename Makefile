@@ -5,6 +5,8 @@ PYTHON := $(TOOLS)/test/bin/python
 STACK ?= lambda-jobs
 HANDLER ?= sqs
 EVENT ?= tests/events/$(HANDLER).json
+# Always spelled out, because the build and the stack must agree on it.
+ARCHITECTURE := $(or $(filter Architecture=%,$(PARAMETERS)),Architecture=x86_64)
 
 # cargo-lambda finds zig through the first python3 on PATH.
 export PATH := $(TOOLS)/build/bin:$(PATH)
@@ -28,9 +30,9 @@ invoke: .tools/build/ready .tools/test/ready ## Run one sample event under cargo
 	@$(PYTHON) -m local.invoke $(HANDLER) $(EVENT)
 
 deploy: .tools/build/ready .tools/sam/ready ## Deploy to your AWS account: STACK=NAME, PARAMETERS="Fifo=true Memory=512"
-	.tools/sam/bin/sam build
+	.tools/sam/bin/sam build --parameter-overrides $(ARCHITECTURE)
 	@.tools/sam/bin/sam deploy --stack-name $(STACK) --resolve-s3 --capabilities CAPABILITY_IAM --confirm-changeset \
-		--no-fail-on-empty-changeset $(if $(PARAMETERS),--parameter-overrides $(PARAMETERS))
+		--no-fail-on-empty-changeset --parameter-overrides $(ARCHITECTURE) $(filter-out Architecture=%,$(PARAMETERS))
 
 smoke: .tools/test/ready binaries ## Check, on a stack in your AWS account, what no emulator can confirm: STACK=NAME
 	@$(PYTHON) -m smoke $(STACK)

@@ -28,7 +28,7 @@ Parameters:
   SnsDelivery: {Type: String, Default: queue, AllowedValues: [queue, direct],
     Description: "Whether topics deliver through a queue, or invoke the function"}
   FirstTopicArn: {Type: String, Default: "",
-    Description: "An existing topic to subscribe to"}
+    Description: "An existing topic of this account and region, to subscribe to"}
   SecondTopicArn: {Type: String, Default: "",
     Description: "Another existing topic"}
   StoreUrl: {Type: String, Default: "", NoEcho: true,
@@ -275,7 +275,6 @@ Resources:
     DependsOn: TopicsMaySend
     Properties:
       TopicArn: !Ref FirstTopicArn
-      Region: !Select [3, !Split [":", !Ref FirstTopicArn]]
       Protocol: !If [IsDirect, lambda, sqs]
       Endpoint: !If [IsDirect, !GetAtt SnsFunction.Arn, !GetAtt TopicQueue.Arn]
       RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn}
@@ -290,7 +289,6 @@ Resources:
     DependsOn: TopicsMaySend
     Properties:
       TopicArn: !Ref SecondTopicArn
-      Region: !Select [3, !Split [":", !Ref SecondTopicArn]]
       Protocol: !If [IsDirect, lambda, sqs]
       Endpoint: !If [IsDirect, !GetAtt SnsFunction.Arn, !GetAtt TopicQueue.Arn]
       RedrivePolicy: {deadLetterTargetArn: !GetAtt FailedQueue.Arn}
@@ -424,11 +422,14 @@ Resources:
               [{"label": "p99", "expression": "SEARCH('${Ours} MetricName=\"QueueWait\"', 'p99', 60)"}]]}},
             {"type": "metric", "width": 12, "properties": {"title": "Backlog", "region": "${AWS::Region}", "metrics": [
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${Queue.QueueName}", {"stat": "Maximum"}],
-              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${TopicQueue.QueueName}", {"stat": "Maximum"}]]}},
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${TopicQueue.QueueName}", {"stat": "Maximum"}]${FifoRow}${SlowRow}]}},
             {"type": "metric", "width": 12, "properties": {"title": "Failed jobs", "region": "${AWS::Region}", "metrics": [
-              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FailedQueue.QueueName}", {"stat": "Maximum"}]]}}
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FailedQueue.QueueName}", {"stat": "Maximum"}]${FifoFailedRow}]}}
           ]}
         - Ours: !Sub '{\"lambda-jobs\",Function} Function=(\"${SqsFunction}\" OR \"${SnsFunction}\" OR \"${ScheduleFunction}\" OR \"${AWS::StackName}-slow\")'
+          FifoRow: !If [HasFifo, !Sub ', ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FifoQueue.QueueName}", {"stat": "Maximum"}]', ""]
+          SlowRow: !If [HasSlow, !Sub ', ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${SlowQueue.QueueName}", {"stat": "Maximum"}]', ""]
+          FifoFailedRow: !If [HasFifo, !Sub ', ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FifoFailedQueue.QueueName}", {"stat": "Maximum"}]', ""]
 
 # `jobs --stack` reads every output whose name ends in QueueUrl, and StoreUrl.
 Outputs:

@@ -136,3 +136,47 @@ def test_input_past_a_limit_is_refused_within_256_mib_and_5_seconds(world, limit
     words = ["check"] if words[0] == "check" else [*words, file]
     done = world.cli(*words, status=0 if limit[:3] in ("JSO", "PHP") else 1, preexec_fn=cap)
     assert refusal in done.stdout + done.stderr
+
+
+def test_no_fifo_line_is_sent_after_one_that_cannot_be_read(world):
+    lines = [job(n=1), "{", job(n=3), '{"job": "probe", "data": null, "queue": "standard"}']
+    world.configure("jobs.probe.queue = 'overridden'")
+    done = world.cli("send", "--file", "-", "--queue", "jobs.fifo", "--json", stdin="\n".join(lines), status=1)
+    assert [row["sent"] for row in json_lines(done.stdout)] == [True, False, False, True]
+    assert (len(world.bodies("jobs.fifo")), json.loads(world.bodies("standard")[0])["data"]) == (1, None)
+
+
+def test_a_send_that_got_no_clear_answer_says_so(world):
+    world.sqs.fault = "error"
+    assert "may have arrived" in world.cli("send", "probe", status=1).stderr
+
+
+def test_failed_commands_keep_to_the_queue_named(world):
+    for queue in "ab":
+        world.put(job(then="fatal", queue=queue), queue=queue)
+        world.deliver(queue=queue)
+    world.cli("failed", "forget", "--queue", "a", "--all", "--yes")
+    assert world.bodies("failed") == [job(then="fatal", queue="b")]
+
+
+def test_failed_commands_tell_of_fifo_letters_that_they_could_not_reach(world):
+    world.env["JOBS_FAILED_QUEUE_URL_FIFO"] = world.sqs.url("failed.fifo")
+    world.put(*[json.dumps({"job": "other"})] * 10, job(), queue="failed.fifo", group="one")
+    assert "about 1 more" in world.cli("failed", "forget", "--job", "probe", "--yes", status=1).stderr
+
+
+def test_a_firing_to_come_cannot_be_used_up(world):
+    assert "still to come" in world.cli("schedule", "run", "--at", "2100-01-01T00:00:00Z", status=1).stderr
+
+
+def test_inspect_takes_any_file_as_a_body_on_a_routed_queue(world):
+    world.configure("route = [{ queue = 'uploads', job = 'probe' }]")
+    shown = world.cli("inspect", "-", "--queue", "uploads", "--json", stdin='{"Records": [{"s3": {}}]}').stdout
+    assert json_lines(shown)[0]["job"] == "probe"
+
+
+def test_a_worker_runs_long_jobs_side_by_side_after_two_crashes(world):
+    world.put(*[job(sleep_ms=60_000)] * 3, receives=2)
+    world.start("work")
+    wait_for("all three to start", lambda: len(world.runs()) == 3, 10)
+    assert world.runs()[1]["at_ms"] - world.runs()[0]["at_ms"] > 900

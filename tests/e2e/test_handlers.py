@@ -3,6 +3,7 @@
 import http.server
 import json
 import threading
+import time
 
 import pytest
 from world import BINARIES, job, json_lines
@@ -78,9 +79,9 @@ def test_when_sqs_is_down_unfinished_records_are_reported_in_time(world, fault):
 
 @pytest.mark.parametrize("queue", ["jobs", "jobs.fifo"])
 def test_a_job_that_kills_the_process_ends_in_the_failed_queue_alone(world, queue):
-    world.sqs.max_receives = 8
+    world.sqs.max_receives = 25
     world.put(job(n=1, sleep_ms=50), job(then="abort"), job(n=2, sleep_ms=50), queue=queue, group="one")
-    for _ in range(10):
+    for _ in range(27):
         world.deliver(queue=queue)
     assert (world.bodies(queue), world.bodies("failed")) == ([], [job(then="abort")])
 
@@ -111,4 +112,32 @@ def test_a_handler_takes_credentials_from_a_container_endpoint(world):
         threading.Thread(target=server.handle_request, daemon=True).start()
         world.env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = f"http://127.0.0.1:{server.server_port}/"
         world.deliver()
+    assert world.bodies("failed") == [job(then="fatal")]
+
+
+@pytest.mark.parametrize("queue", ["jobs", "jobs.fifo"])
+def test_a_job_on_its_third_receive_is_not_starved_by_a_busy_queue(world, queue):
+    function, slow = world.function(), job(sleep_ms=1000)
+    world.put(slow, queue=queue, group="slow", receives=2)
+    for batch in range(2):
+        world.put(job(sleep_ms=600), queue=queue, group=f"mate-{batch}")
+        world.deliver(function, queue, timeout=2)
+    assert slow not in world.bodies(queue) + world.bodies("failed")
+
+
+def test_throttling_alone_dead_letters_no_job(world):
+    function = world.function()
+    world.put(json.dumps({"job": "probe", "delay": 86_400}))
+    for _ in range(25):
+        world.sqs.queues["jobs"][0].receives += 1
+        world.deliver(function)
+    assert [history.get("unanswered") for history in world.histories()] == [None]
+
+
+def test_a_queue_that_will_not_describe_itself_holds_up_no_dead_letter(world):
+    answer = world.sqs.answer
+    world.sqs.answer = lambda action, request: time.sleep(5) if "Attributes" in action else answer(action, request)
+    for group, then in enumerate(["fail", "fail", "fatal"]):
+        world.put(job(then=then), queue="jobs.fifo", group=str(group), sent_at=time.time() - 7200)
+    world.deliver(queue="jobs.fifo", timeout=3)
     assert world.bodies("failed") == [job(then="fatal")]

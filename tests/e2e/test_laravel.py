@@ -98,9 +98,11 @@ def test_a_chain_goes_to_php_although_rust_has_a_handler_and_its_last_link_comes
 
 
 def test_a_static_retention_is_honoured(world, laravel):
-    laravel.dispatch("stale", sent_at=time.time() - 120)
-    world.drain()
-    assert (laravel.notes(), world.bodies("failed")) == ([], [])
+    for on_expiry, kept in [("drop", 0), ("fail", 1)]:
+        world.configure(f"forward.protocol = 'laravel'\ndefaults.on_expiry = '{on_expiry}'")
+        laravel.dispatch("stale", sent_at=time.time() - 120)
+        world.drain()
+        assert (laravel.notes(), len(world.bodies("failed"))) == ([], kept)
 
 
 def test_scheduled_commands_and_the_scheduler_run_in_php(world, laravel):
@@ -124,7 +126,7 @@ def test_the_endpoint_refuses_what_is_unsigned_or_stale(world, laravel):
 
     def status(secret, age):
         at = str(int(time.time() - age))
-        signature = hmac.new(secret.encode(), at.encode() + b"\n" * 7 + body, hashlib.sha256).hexdigest()
+        signature = hmac.new(secret.encode(), at.encode() + b"\n" * 8 + body, hashlib.sha256).hexdigest()
         headers = {"X-Lambda-Jobs-Time": at, "X-Lambda-Jobs-Signature": signature, "Content-Type": "application/json"}
         try:
             return urllib.request.urlopen(urllib.request.Request(world.env["JOBS_FORWARD_URL"], body, headers)).status
@@ -134,3 +136,26 @@ def test_the_endpoint_refuses_what_is_unsigned_or_stale(world, laravel):
     secret = SECRETS["JOBS_FORWARD_SECRET"]
     assert ([status("", 0), status("wrong", 0), status(secret, 400)], laravel.notes()) == ([401] * 3, [])
     assert status(secret, 0) == 200
+
+
+def test_a_job_that_waited_in_its_fifo_group_still_gets_a_run(world, laravel):
+    laravel.dispatch("succeed", queue="jobs.fifo", group="one", receives=5)
+    world.deliver(queue="jobs.fifo")
+    assert laravel.notes() == ["succeed 2"]
+
+
+def test_a_job_past_its_retry_until_runs_once_an_operator_retries_it(world, laravel):
+    laravel.dispatch("succeed")
+    world.sqs.queues["jobs"][0].body = json.dumps(json.loads(world.bodies()[0]) | {"retryUntil": 1})
+    world.drain()
+    world.cli("failed", "retry", "--all")
+    world.drain()
+    assert (laravel.notes(), world.bodies("failed")) == (["succeed 1"], [])
+
+
+def test_the_scheduler_is_not_run_again_for_a_minute_that_it_missed(world, laravel):
+    url, world.env["JOBS_FORWARD_URL"] = world.env["JOBS_FORWARD_URL"], f"http://127.0.0.1:{free_port()}/"
+    world.function("schedule").invoke({"command": "schedule:run"})
+    world.env["JOBS_FORWARD_URL"] = url
+    world.drain()
+    assert (laravel.notes(), world.bodies("failed")) == ([], [])

@@ -21,6 +21,7 @@ fn policy(toml: &str) -> Value {
 async fn a_file_means_the_same_however_it_is_saved_or_spelled() {
     let clean = "[jobs.job]\ntries = 3\nretention = \"90m\"\non_expiry = \"fail\"\n";
     assert_eq!(policy(clean)["retention"], "1h 30m");
+    assert_eq!(policy("defaults.backoff = 1.5")["backoff"][0], "1s 500ms");
     let spellings = ["5400", "\"5400\"", "\"1h 30m\"", "\" 90 Minutes \"", "\"1.5h\"", "5400.0"];
     let respelled = spellings.map(|spelling| clean.replace("\"90m\"", spelling));
     let saved = [clean.replace('\n', "\r\n"), format!("\u{feff}{clean}"), clean.replace('\n', " \t\n\n  ")];
@@ -34,7 +35,8 @@ async fn a_file_means_the_same_however_it_is_saved_or_spelled() {
 #[tokio::test]
 async fn a_bad_setting_stops_start_up_with_its_line_and_remedy() {
     let schedule = |rest: &str| format!("[[schedule]]\nname = \"nightly\"\njob = \"job\"\n{rest}");
-    let cases: [(String, &[&str]); 14] = [
+    let cases: [(String, &[&str]); 15] = [
+        ("[defaults]\nqueue = \"my queue\"".into(), &["line 2", "URL"]),
         ("\n[defaults]\ntrys = 3".into(), &["line 3", "trys", "tries"]),
         ("[defaults]\ntries = 0".into(), &["line 2", "from 1"]),
         ("[defaults]\nretention = \"soon\"".into(), &["line 2", "\"90s\""]),

@@ -218,3 +218,10 @@ async fn payloads_fill_ordinary_structs_and_an_omitted_default_is_explained() {
     assert_eq!(outcomes(&reports), [Completed, Failed]);
     assert_mentions(&reports[1].reason, &["missing field `notify`", "declared default"]);
 }
+
+#[tokio::test]
+async fn the_last_link_of_a_chain_with_a_catch_callback_is_left_to_php() {
+    let bench = Bench::new("");
+    bench.send_body(object_job(r#"O:3:"job":1:{s:19:"chainCatchCallbacks";a:1:{i:0;O:1:"C":0:{}}}"#)).await.unwrap();
+    assert_mentions(&bench.queue.run().await[0].reason, &["chain"]);
+}

@@ -14,4 +14,5 @@ mod simulation;
 mod stored;
 mod stores;
 mod support;
+mod threads;
 mod worker;

@@ -35,8 +35,8 @@ fn across_daylight_saving_a_fixed_time_runs_once_and_a_rhythm_is_kept() {
 fn cron_is_read_as_unix_reads_it() {
     let count = |cron| ticks_that_fire(&settings(cron, "utc"), "2027-01-31T23:59Z", 28 * 24 * 60).len();
     assert_eq!(
-        ["@daily", "0 9 * feb MON-fri", "0 0 * * 7", "0 0 13 * 5", " 0  */6 * * * "].map(count),
-        [28, 20, 4, 5, 112]
+        ["@daily", "0 9 * feb MON-fri", "0 0 * * 7", "0 0 13 * 5", "0 0 */2 * 1", " 0  */6 * * * "].map(count),
+        [28, 20, 4, 5, 2, 112]
     );
 }
 
@@ -106,4 +106,19 @@ fn every_form_of_schedule_event_is_read() {
     ];
     assert!(events.into_iter().all(|event| read(event).unwrap().len() == 1));
     assert_mentions(read(json!({ "Records": [] })).unwrap_err(), &["expected a schedule event"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_firing_that_has_snoozed_waits_for_the_next_and_is_not_skipped() {
+    let bench = Bench::new(
+        "schedule = [{ job = 'job', data = { sleep = 90, then = 'snooze' }, cron = '* * * * *', no_overlap = true }]",
+    );
+    bench.queue.tick(TEN).await;
+    bench.queue.advance(60 * MINUTE);
+    let returning = async {
+        tokio::time::sleep(SECOND).await;
+        bench.queue.run().await
+    };
+    let (_, returned) = tokio::join!(bench.queue.tick("2027-01-04T11:01:00Z"), returning);
+    assert_eq!((outcomes(&returned), bench.queue.messages().len()), (vec![Postponed], 2));
 }

@@ -17,7 +17,8 @@ pub(crate) struct Args {
     /// Find the queues from this CloudFormation stack's outputs
     #[arg(long, global = true, value_name = "NAME", help_heading = "Global options")]
     pub stack: Option<String>,
-    /// A queue's URL or name, in place of JOBS_QUEUE_URL. `work` takes several, most important first
+    /// A queue's URL or name, in place of JOBS_QUEUE_URL. `work` takes several, most important first. `failed` takes
+    /// only that queue's jobs
     #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
     pub queue: Vec<String>,
     /// Print JSON Lines
@@ -94,6 +95,9 @@ pub(crate) struct Send {
     /// How long the job stays worth running, in place of its policy
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub retention: Option<Duration>,
+    /// What the global `--queue` names.
+    #[arg(skip)]
+    pub chosen_queue: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -199,7 +203,7 @@ pub(crate) enum ScheduleCommand {
     Run {
         /// A task's name, as `schedule list` prints it, or its job
         name: Option<String>,
-        /// Run what is due at this time, such as 2027-01-04T10:00:00Z
+        /// Run what was due at this time, such as 2027-01-04T10:00:00Z
         #[arg(long, value_name = "TIME", conflicts_with = "name", value_parser = time)]
         at: Option<Time>,
     },

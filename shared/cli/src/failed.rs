@@ -30,7 +30,12 @@ struct Account {
     not_found: BTreeSet<String>,
 }
 
-pub(crate) async fn run(engine: &Engine, command: FailedCommand, out: Output) -> Result<(), Error> {
+pub(crate) async fn run(
+    engine: &Engine,
+    command: FailedCommand,
+    queue: Option<QueueUrl>,
+    out: Output,
+) -> Result<(), Error> {
     let (action, selection, confirmed) = match command {
         FailedCommand::List(selection) => (Action::List, selection, true),
         FailedCommand::Show(selection) => (Action::Show, selection, true),
@@ -40,16 +45,29 @@ pub(crate) async fn run(engine: &Engine, command: FailedCommand, out: Output) ->
         FailedCommand::Forget { selection, yes } => (Action::Forget, selection, yes),
     };
     let Selection { ids, job, tenant, older_than, newer_than, limit, .. } = selection;
-    let mut pass =
-        FailedJobs::open(engine, Filter { ids: ids.iter().cloned().collect(), job, tenant, older_than, newer_than })?;
-    if !confirmed && ids.is_empty() {
+    let mut pass = FailedJobs::open(
+        engine,
+        Filter { ids: ids.iter().cloned().collect(), job, tenant, queue, older_than, newer_than },
+    )?;
+    let by_id = !ids.is_empty();
+    if !confirmed && !by_id {
         confirm()?;
     }
     let mut account = Account { not_found: ids.into_iter().collect(), ..Account::default() };
     let ended = go_through(&mut pass, &action, limit.unwrap_or(usize::MAX), &mut account, out).await;
+    let unreached = if by_id && account.not_found.is_empty() { 0 } else { pass.unreached() };
     let finished = pass.finish().await;
     summarize(&action, &mut account, out)?;
     ended.and(finished)?;
+    if unreached > 0 {
+        let problem = format!(
+            "about {unreached} more cannot be read until those ahead in their FIFO groups are retried or forgotten"
+        );
+        match action {
+            Action::List | Action::Show => output::note(&format!("warning: {problem}")),
+            Action::Retry(_) | Action::Forget => return Err(Error::new(problem)),
+        }
+    }
     match (account.errors, account.not_found.first()) {
         (0, None) => Ok(()),
         (0, Some(id)) => Err(Error::new(format!("no failed job has the id `{id}`; see `jobs failed list`"))),

@@ -31,13 +31,16 @@ fn messages(engine: &Engine, text: String) -> Result<Vec<Message>, Error> {
     let json: Value = serde_json::from_str(&text).unwrap_or_default();
     let has = |key| json.get(key).is_some();
     let is_tick = has("time") && json.get("detail-type").is_none_or(|kind| kind == "Scheduled Event");
-    if has("Records") {
-        record_messages(text.as_bytes(), settings, now)
-    } else if !has("job") && (is_tick || has("command")) {
-        schedule_messages(text.as_bytes(), settings, now)
-    } else {
-        let origin = settings.queue(None).map_or(Origin::Direct, |queue| Origin::Pushed(queue.name().into()));
-        Ok(vec![Message::new("-", text.trim_end_matches(['\r', '\n']), now, origin)])
+    let origin = settings.queue(None).map_or(Origin::Direct, |queue| Origin::Pushed(queue.name().into()));
+    let as_body = |body: &str| Message::new("-", body.trim_end_matches(['\r', '\n']), now, origin.clone());
+    // On a routed queue any body has a job, an S3 event with its own `Records` included.
+    let is_routed = engine.inspect(as_body(""))["job"].is_string();
+    match has("Records").then(|| record_messages(text.as_bytes(), settings, now)) {
+        Some(records) if records.is_ok() || !is_routed => records,
+        _ if !is_routed && !has("job") && (is_tick || has("command")) => {
+            schedule_messages(text.as_bytes(), settings, now)
+        }
+        _ => Ok(vec![as_body(&text)]),
     }
 }
 

@@ -56,13 +56,21 @@ async fn execute<S: Send + Sync + 'static>(app: App<S>, args: Args) -> Result<()
     if args.queue.len() > 1 && !is_work {
         return Err(Error::new("only `work` takes more than one --queue"));
     }
-    let engine = engine(app, args.stack.as_deref(), args.queue.first().filter(|_| !is_work));
+    let engine = engine(app, args.stack.as_deref(), args.queue.first(), is_work);
+    let chosen_queue = |engine: &Engine| args.queue.first().and_then(|_| engine.settings().queue(None).ok());
     match args.command {
-        Command::Send(options) => send::send(&engine.await?, options, out).await,
+        Command::Send(mut options) => {
+            let engine = engine.await?;
+            options.chosen_queue = chosen_queue(&engine).map(|queue| queue.to_string());
+            send::send(&engine, options, out).await
+        }
         Command::Work(options) => work::work(checked(engine.await?)?, options, &args.queue).await,
         Command::Serve { listen } => work::serve(checked(engine.await?)?, listen).await,
         Command::Status => status::status(&engine.await?, out).await,
-        Command::Failed(command) => failed::run(&engine.await?, command, out).await,
+        Command::Failed(command) => {
+            let engine = engine.await?;
+            failed::run(&engine, command, chosen_queue(&engine), out).await
+        }
         Command::Schedule(ScheduleCommand::List { next }) => schedule::list(&engine.await?, next, out),
         Command::Schedule(ScheduleCommand::Run { name, at }) => {
             schedule::run(&checked(engine.await?)?, name, at, out).await
@@ -82,13 +90,14 @@ async fn engine<S: Send + Sync + 'static>(
     app: App<S>,
     stack: Option<&str>,
     queue: Option<&String>,
+    keeps_default_queue: bool,
 ) -> Result<Engine, Error> {
     let mut variables = Settings::environment();
     if let Some(stack) = stack {
         stack::fill(stack, &mut variables).await?;
     }
     let mut settings = Settings::new(app.built_in_config(), variables.clone())?;
-    if let Some(queue) = queue {
+    if let Some(queue) = queue.filter(|_| !keeps_default_queue || settings.queue(None).is_err()) {
         variables.insert("JOBS_QUEUE_URL".into(), settings.queue(Some(queue))?.to_string());
         settings = Settings::new(app.built_in_config(), variables)?;
     }

@@ -47,6 +47,11 @@ impl<S> Context<S> {
         Some(self.task.tries()).filter(|tries| *tries != u32::MAX)
     }
 
+    /// Whether it was sent back from the failed queue.
+    pub fn is_renewed(&self) -> bool {
+        self.task.history.renewed
+    }
+
     /// The tenant that it runs for.
     pub fn tenant(&self) -> Option<&str> {
         self.task.tenant()

@@ -35,6 +35,9 @@ pub(crate) struct History {
     /// It must claim its firing before it runs.
     #[serde(skip_serializing_if = "is_default")]
     pub firing: bool,
+    /// This firing has been started, so it is no longer one to skip.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started: bool,
     /// It came back from the failed queue, so the times in its body no longer bind it.
     #[serde(skip_serializing_if = "is_default")]
     pub renewed: bool,

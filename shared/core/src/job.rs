@@ -38,6 +38,7 @@ pub(crate) enum Ending {
     Fatal(String),
     Snooze(Duration),
     Cancel(String),
+    Expire,
 }
 
 impl JobError {
@@ -64,6 +65,11 @@ impl JobError {
     /// Drops the job: it is neither retried nor kept.
     pub fn cancel(reason: impl Into<String>) -> Self {
         Self(Ending::Cancel(reason.into()))
+    }
+
+    /// Treats the job as past its retention, so that `on_expiry` decides whether it is kept.
+    pub fn expire() -> Self {
+        Self(Ending::Expire)
     }
 }
 

@@ -90,7 +90,7 @@ fn read_object(serialized: &[u8], encrypted: bool, job: &mut Decoded) -> Result<
 /// Why this property means that only Laravel's worker can finish the job.
 fn needs_php((key, item): (Value, Item)) -> Option<&'static str> {
     let reason = match key {
-        Value::Text(b"chained") => "it has a Laravel chain, which would stop here",
+        Value::Text(b"chained" | b"chainCatchCallbacks") => "it has a Laravel chain, which would stop here",
         Value::Text(b"batchId") => IN_A_BATCH,
         Value::Text(b"uniqueLockOwner" | b"shouldBeUnique") => UNIQUE,
         Value::Text(b"debounceOwner") => "it is debounced by Laravel, which Rust cannot check",

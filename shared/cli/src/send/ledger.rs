@@ -40,8 +40,7 @@ impl Ledger {
         self.failures_in_a_row >= MOST_FAILURES_IN_A_ROW
     }
 
-    pub fn refused(&mut self, line: u64, reason: &str) {
-        self.last_line = self.last_line.max(line);
+    fn refused(&mut self, line: u64, reason: &str) {
         match self.unsent.last_mut() {
             Some((_, last, same)) if *last + 1 == line && same == reason => *last = line,
             _ => self.unsent.push((line, line, reason.into())),
@@ -52,7 +51,7 @@ impl Ledger {
     }
 
     pub fn record(&mut self, line: u64, fate: Result<Dispatched, DispatchError>) -> Result<(), Error> {
-        self.last_line = self.last_line.max(line);
+        self.last_line = line;
         self.failures_in_a_row =
             if matches!(fate, Err(DispatchError::NotSent(_))) { self.failures_in_a_row + 1 } else { 0 };
         let (is_sent, key, id) = match fate {
@@ -77,12 +76,14 @@ impl Ledger {
         if self.unsent.is_empty() && self.reached_end {
             return if self.out.json { Ok(()) } else { output::print(&format!("Sent {sent}\n")) };
         }
-        self.unsent.sort_unstable();
         for (first, last, reason) in &self.unsent {
             let lines = if first == last { format!("line {first}") } else { format!("lines {first}-{last}") };
             output::note(&format!("{lines}: not sent: {reason}"));
         }
         if !self.reached_end {
+            if self.out.json {
+                self.out.result("", &json!({ "from_line": self.last_line + 1, "sent": false, "error": "stopped" }))?;
+            }
             output::note(&format!("lines from {} on: not sent: stopped before reading them", self.last_line + 1));
         }
         Err(Error::new(format!("sent {sent}: every line but those above. Send only those again")))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lambda_jobs::{Attribute, Dispatch, parse_duration};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -15,6 +15,7 @@ const KEYS: &str = "job, data, plain, delay, tenant, group, dedup_id, attributes
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Line {
     job: Option<String>,
+    #[serde(deserialize_with = "even_if_null")]
     data: Option<Box<RawValue>>,
     plain: Option<String>,
     delay: Value,
@@ -56,7 +57,7 @@ impl Line {
         let request = match (self.job, self.data, self.plain) {
             (Some(job), Some(data), None) => Dispatch::named(job.trim(), data),
             (Some(job), None, None) => Dispatch::named(job.trim(), json!({})),
-            (None, None, Some(body)) => Dispatch::plain(body),
+            (None, data, Some(body)) if data.as_ref().is_none_or(|data| data.get() == "null") => Dispatch::plain(body),
             _ => return Err("it needs either \"job\", with optional \"data\", or \"plain\"".into()),
         };
         let tries = text("tries", self.tries)?
@@ -69,12 +70,16 @@ impl Line {
         let request = with(request, Dispatch::tenant, text("tenant", self.tenant)?.or(defaults.tenant.clone()));
         let request = with(request, Dispatch::group, text("group", self.group)?.or(defaults.group.clone()));
         let request = with(request, Dispatch::dedup_id, text("dedup_id", self.dedup_id)?.or(defaults.dedup_id.clone()));
-        let request = with(request, Dispatch::queue, text("queue", self.queue)?);
+        let request = with(request, Dispatch::queue, text("queue", self.queue)?.or(defaults.chosen_queue.clone()));
         let shared = defaults.attribute.iter().map(|(name, value)| (name.clone(), value.as_str().into()));
         Ok(shared
             .chain(attributes(self.attributes)?)
             .fold(request, |request, (name, value)| request.attribute(name, value)))
     }
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(data: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Deserialize::deserialize(data).map(Some)
 }
 
 fn with<T>(request: Dispatch, set: impl FnOnce(Dispatch, T) -> Dispatch, value: Option<T>) -> Dispatch {

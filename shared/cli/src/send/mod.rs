@@ -50,12 +50,9 @@ async fn send_file(engine: &Engine, path: &Path, options: Box<args::Send>, out: 
     });
     // On Ctrl-C, what is under way is finished, so that the account stays exact.
     let requests = requests.take_until(stop_signal()).take_while(|_| future::ready(!ledger.lock().has_given_up()));
-    let requests = requests.filter_map(|(number, request): Numbered| {
-        match &request {
-            Ok(_) => under_way.lock().push_back(number),
-            Err(problem) => ledger.lock().refused(number, problem),
-        }
-        future::ready(request.ok())
+    let requests = requests.map(|(number, request): Numbered| {
+        under_way.lock().push_back(number);
+        request.unwrap_or_else(Dispatch::unreadable)
     });
     let mut fates = pin!(engine.dispatcher().dispatch_stream(requests));
     while let Some(fate) = fates.next().await {

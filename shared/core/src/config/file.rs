@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{Count, Rate, Span, Spelled, Text, Waits, word};
+use super::values::{Count, QueueName, Rate, Span, Spelled, Text, Waits, word};
 use super::{MOST_CONCURRENCY, Protocol};
 use crate::{OnExpiry, Per, Policy};
 
@@ -31,7 +31,7 @@ pub(super) struct PolicyTable {
     timeout: Option<Text<Span>>,
     retention: Option<Text<Span>>,
     on_expiry: Option<Text<OnExpiry>>,
-    queue: Option<String>,
+    queue: Option<Text<QueueName>>,
     once: Option<bool>,
     unique: Option<Text<Span>>,
     limit: LimitTable,
@@ -58,7 +58,7 @@ impl From<PolicyTable> for Policy {
             timeout: span(table.timeout),
             retention: span(table.retention),
             on_expiry: table.on_expiry.map(|Text(choice)| choice),
-            queue: table.queue.map(|queue| queue.trim().to_owned().into()),
+            queue: table.queue.map(|Text(QueueName(queue))| queue.into()),
             once: table.once.or(table.limit.once),
             unique: span(table.unique.or(table.limit.unique)),
             concurrent: count(table.limit.concurrent),

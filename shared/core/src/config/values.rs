@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, Error as _, IntoDeserializer, SeqAccess, Visitor};
 
+use crate::queue::QueueUrl;
 use crate::{Error, OnExpiry, Per};
 
 /// Reads a duration as people write it: `90s`, `5m`, `2 hours`, `1h 30m`, or a number of seconds.
@@ -103,6 +104,20 @@ impl Spelled for Rate {
     }
 }
 
+/// A queue's name or URL.
+pub(super) struct QueueName(pub String);
+
+impl Spelled for QueueName {
+    const EXPECTED: &str = "a queue's name or URL";
+
+    fn read(text: &str) -> Result<Self, String> {
+        if QueueUrl::is_name(text) || text.parse::<QueueUrl>().is_ok() {
+            return Ok(Self(text.into()));
+        }
+        Err("write a queue's URL, or its name: up to 80 letters, digits, hyphens and underscores".into())
+    }
+}
+
 /// One of a few words, in any letter case.
 pub(super) fn word<T: Copy>(text: &str, words: &[(&str, T)]) -> Result<T, String> {
     let text = text.replace(['_', ' '], "-");
@@ -162,6 +177,10 @@ impl<'de> Visitor<'de> for WaitsVisitor {
     }
 
     fn visit_i64<E: serde::de::Error>(self, seconds: i64) -> Result<Waits, E> {
+        self.visit_str(&seconds.to_string())
+    }
+
+    fn visit_f64<E: serde::de::Error>(self, seconds: f64) -> Result<Waits, E> {
         self.visit_str(&seconds.to_string())
     }
 }

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 
-use super::encode::{Encoded, Refusal};
+use super::encode::{Encoded, Gap, Refusal};
 use super::{Dispatch, DispatchError, Dispatched, Dispatcher};
 use crate::queue::batches::{self, HELD_BACK};
-use crate::queue::{Outgoing, QueueUrl};
 use crate::store::Claim;
 
 const WINDOW_ENTRIES: usize = 1280;
@@ -21,7 +20,7 @@ const STORE_CALLS_AT_ONCE: usize = 32;
 
 type Fate = Result<Dispatched, DispatchError>;
 /// The FIFO groups in which a message has failed.
-type Broken = HashSet<(QueueUrl, Option<String>)>;
+type Broken = HashSet<Gap>;
 
 impl Dispatcher {
     /// Sends every job of a stream, in batches, side by side. Yields the fate of each, in the order given.
@@ -78,24 +77,23 @@ impl Dispatcher {
 
     async fn send_window(&self, window: Vec<Result<Encoded, Refusal>>, broken: &mut Broken) -> Vec<Fate> {
         let claims = self.claim_unique(&window).await;
-        let group =
-            |message: &Outgoing| message.queue.is_fifo().then(|| (message.queue.clone(), message.group.clone()));
         let (mut fates, mut messages, mut sent_as, mut locks) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (index, (entry, claim)) in window.into_iter().zip(claims).enumerate() {
             let Encoded { message, id, unique } = match entry {
                 Ok(encoded) => encoded,
-                Err(Refusal { reason, group }) => {
-                    broken.extend(group);
+                Err(Refusal { reason, gap }) => {
+                    broken.extend(gap);
                     fates.push(Some(Err(DispatchError::Refused(reason))));
                     continue;
                 }
             };
             locks.extend(unique.zip(id.clone()).filter(|_| claim.is_none()).map(|lock| (index, lock)));
-            let held_back = group(&message).is_some_and(|group| broken.contains(&group));
+            let held_back =
+                Gap::of(&message).is_some_and(|gap| broken.contains(&gap) || broken.contains(&Gap::InAnyGroup));
             let fate = claim.or(held_back.then(|| Err(DispatchError::NotSent(HELD_BACK.into()))));
             match fate {
                 Some(Ok(_)) => {}
-                Some(Err(_)) => broken.extend(group(&message)),
+                Some(Err(_)) => broken.extend(Gap::of(&message)),
                 None => {
                     messages.push(message);
                     sent_as.push((index, id));
@@ -105,7 +103,7 @@ impl Dispatcher {
         }
         let answers = batches::send(self.queue(), &messages, self.effort).await;
         for (((index, id), answer), message) in sent_as.into_iter().zip(answers).zip(&messages) {
-            broken.extend(group(message).filter(|_| answer.is_err()));
+            broken.extend(Gap::of(message).filter(|_| answer.is_err()));
             let sent = answer.map(|message_id| Dispatched::Sent { id: id.unwrap_or(message_id) });
             fates[index] = Some(sent.map_err(|error| DispatchError::NotSent(error.text)));
         }

@@ -20,10 +20,23 @@ pub(super) struct Encoded {
     pub unique: Option<(String, Duration)>,
 }
 
-/// Why a request cannot be sent, with the FIFO group that it would have been in.
+/// Why a request cannot be sent, and the order that this leaves a gap in.
 pub(super) struct Refusal {
     pub reason: String,
-    pub group: Option<(QueueUrl, Option<String>)>,
+    pub gap: Option<Gap>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Gap {
+    InGroup(QueueUrl, Option<String>),
+    InAnyGroup,
+}
+
+impl Gap {
+    /// What leaving `message` out would make, if it is FIFO.
+    pub fn of(message: &Outgoing) -> Option<Self> {
+        message.queue.is_fifo().then(|| Self::InGroup(message.queue.clone(), message.group.clone()))
+    }
 }
 
 pub(crate) fn unique_key(lock: &str) -> String {
@@ -44,10 +57,10 @@ impl Dispatcher {
         let content = std::mem::take(&mut request.content);
         let policy = match &content {
             Content::Job { name, typed, .. } => self.policy_of(name, typed.as_ref().map(|typed| &typed.0)),
-            Content::Plain(_) => Policy::new(),
+            Content::Plain(_) | Content::Unreadable(_) => Policy::new(),
         };
         let queue = self.queue_for(request.queue.as_deref().or(policy.queue.as_deref()));
-        let queue = queue.map_err(|error| Refusal { reason: error.to_string(), group: None })?;
+        let queue = queue.map_err(|error| Refusal { reason: error.to_string(), gap: None })?;
         request.tenant = request.tenant.or_else(|| self.tenant.clone()).filter(|tenant| !tenant.is_empty());
         let mut message = Outgoing {
             attributes: std::mem::take(&mut request.attributes),
@@ -59,6 +72,7 @@ impl Dispatcher {
         .fit_to_queue();
 
         let written = match content {
+            Content::Unreadable(reason) => return Err(Refusal { reason, gap: Some(Gap::InAnyGroup) }),
             Content::Plain(body) => {
                 message.body = body;
                 refuse_what_needs_an_envelope(&request, "a plain body").map(|()| (None, None))
@@ -72,9 +86,7 @@ impl Dispatcher {
         };
         match written.and_then(|written| check(&message).map(|()| written)) {
             Ok((id, unique)) => Ok(Encoded { message, id, unique }),
-            Err(reason) => {
-                Err(Refusal { reason, group: message.queue.is_fifo().then_some((message.queue, message.group)) })
-            }
+            Err(reason) => Err(Refusal { reason, gap: Gap::of(&message) }),
         }
     }
 

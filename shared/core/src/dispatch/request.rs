@@ -40,6 +40,7 @@ pub(super) enum Content {
         typed: Option<Box<(Policy, Option<String>)>>,
     },
     Plain(String),
+    Unreadable(String),
 }
 
 impl Default for Content {
@@ -63,6 +64,12 @@ impl Dispatch {
     /// A body that is sent as it is, for a consumer that is not ours.
     pub fn plain(body: impl Into<String>) -> Self {
         Self::of(Content::Plain(body.into()))
+    }
+
+    /// Stands in a stream for an entry that could not be read, and is refused with `reason`. It may have belonged to
+    /// any FIFO group, so no later FIFO message is sent.
+    pub fn unreadable(reason: impl Into<String>) -> Self {
+        Self::of(Content::Unreadable(reason.into()))
     }
 
     fn of(content: Content) -> Self {

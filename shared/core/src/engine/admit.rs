@@ -14,6 +14,8 @@ use crate::handler::Handler;
 pub(super) const LONGEST_LIFE: Duration = Duration::from_hours(14 * 24);
 /// Stands in for the redrive policy where the queue's own count of receives does not follow the job.
 const MOST_UNANSWERED: u32 = 20;
+/// The same, where every wait is a receive too.
+const MOST_RECEIVES: u32 = 200;
 
 pub(super) enum Runner<'a> {
     Rust(&'a Handler),
@@ -38,9 +40,10 @@ pub(super) fn in_time(task: &Task, now: Time) -> Result<(), Fate> {
     if let Some(due) = task.due.map(|due| due.min(task.first_due + LONGEST_LIFE)).filter(|due| *due > now) {
         return Err(Fate::NotDue(due));
     }
-    let count_was_reset =
-        task.history.unanswered > 0 || task.message.receipt().is_some_and(|receipt| receipt.turn.is_some());
-    if count_was_reset && task.unanswered() >= MOST_UNANSWERED {
+    let takes_turns = task.message.receipt().is_some_and(|receipt| receipt.turn.is_some());
+    // Each copy gets a run, so that throttling alone condemns no job.
+    let count_was_reset = (task.history.unanswered > 0 || takes_turns) && task.message.receives > 1;
+    if count_was_reset && task.unanswered() >= if task.copyable { MOST_UNANSWERED } else { MOST_RECEIVES } {
         let count = task.unanswered();
         return Err(Fate::Fatal(format!("received {count} times without an answer; it may be killing its process")));
     }

@@ -18,6 +18,7 @@ pub struct Answer {
     /// The ids of the messages that must not be acknowledged.
     pub unsettled: Vec<String>,
     settled: Vec<Settled>,
+    stalled: bool,
 }
 
 impl Answer {
@@ -28,7 +29,7 @@ impl Answer {
 
     /// Whether a job is still on a thread that it blocks. Only ending the process stops it.
     pub fn has_blocked_thread(&self) -> bool {
-        self.settled.iter().any(|settled| settled.verdict.blocked)
+        self.stalled || self.settled.iter().any(|settled| settled.verdict.blocked)
     }
 
     pub(crate) fn tally(&self) -> Tally {
@@ -72,7 +73,7 @@ impl Engine {
             }
             unsettled.retain(|id| !gone.contains(id.as_str()));
         }
-        Answer { unsettled, settled }
+        Answer { unsettled, settled, stalled: pool.is_stalled().await }
     }
 
     async fn drive(

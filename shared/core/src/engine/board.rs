@@ -14,6 +14,8 @@ pub(super) struct Board {
     ready: VecDeque<Arc<Task>>,
     /// Tasks that may have been killing the process.
     suspects: VecDeque<Arc<Task>>,
+    /// Tasks that start once the suspect that opens the batch has ended.
+    after_opener: Vec<Arc<Task>>,
     /// For each FIFO group with a task under way, those behind it.
     behind: HashMap<Group, VecDeque<Arc<Task>>>,
 }
@@ -41,10 +43,21 @@ impl Board {
         // A different one goes first each time, so that a killer cannot keep the same mates from running.
         if let Some(receives) = suspects.iter().map(|task| task.unanswered() as usize).max() {
             let count = suspects.len();
+            suspects.sort_unstable_by(|one, other| one.id().cmp(other.id()));
             suspects.rotate_left(receives % count);
         }
+        match suspects.iter().position(|task| task.may_open_batch()) {
+            Some(opener) => {
+                self.ready.push_back(suspects.remove(opener));
+                self.after_opener = by_turns(heads);
+            }
+            None => self.ready.extend(by_turns(heads)),
+        }
         self.suspects.extend(suspects);
-        self.ready.extend(by_turns(heads));
+    }
+
+    pub fn a_task_has_ended(&mut self) {
+        self.ready.extend(self.after_opener.drain(..));
     }
 
     pub fn next(&mut self) -> Option<Arc<Task>> {
@@ -87,7 +100,12 @@ impl Board {
     /// Takes off the board everything that has not started.
     pub fn clear(&mut self) -> Vec<Arc<Task>> {
         let followers = self.behind.drain().flat_map(|(_, followers)| followers);
-        self.ready.drain(..).chain(self.suspects.drain(..)).chain(followers).collect()
+        self.ready
+            .drain(..)
+            .chain(self.after_opener.drain(..))
+            .chain(self.suspects.drain(..))
+            .chain(followers)
+            .collect()
     }
 }
 

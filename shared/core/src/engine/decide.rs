@@ -107,8 +107,14 @@ fn decide(task: &Task, fate: &Fate, started: bool, by_copy: bool) -> (Outcome, S
             due: Some(due.min(task.first_due + LONGEST_LIFE)),
             failures,
             holds,
-            // Only a run that ended shows that this job is not the one that kills the process.
-            unanswered: if started && had_its_go(fate) { 0 } else { task.unanswered() },
+            unanswered: match fate {
+                // It cannot have been started yet, so those receives were throttled.
+                Fate::NotDue(_) => task.history.unanswered,
+                // Only a run that ended shows that this job is not the one that kills the process.
+                _ if started && had_its_go(fate) => 0,
+                _ => task.unanswered(),
+            },
+            started: task.history.started || (started && task.history.schedule.is_some()),
             firing: task.history.firing && !had_its_go(fate),
             ..task.history.clone()
         };

@@ -58,7 +58,7 @@ pub(super) async fn claim_run(task: &Arc<Task>, key: Option<String>) -> Result<(
         match take(task, Kind::Slot, key, 1).await.map_err(store_down)? {
             Claim::Acquired => {}
             // A new firing is skipped. One that has already been let in, and is back for more, waits.
-            Claim::Held { .. } if task.history.failures == 0 && task.history.holds == 0 && !task.history.renewed => {
+            Claim::Held { .. } if is_new_firing(task) => {
                 return Err(Fate::Cancelled("skipped: its last run is still going".into()));
             }
             Claim::Held { .. } => return held("its last run is still going", None),
@@ -92,6 +92,10 @@ pub(super) async fn claim_run(task: &Arc<Task>, key: Option<String>) -> Result<(
         }
     }
     Ok(())
+}
+
+fn is_new_firing(task: &Task) -> bool {
+    !task.history.started && !task.history.renewed && task.history.holds == 0 && task.unanswered() == 0
 }
 
 fn exclusive(claim: Claim, subject: &str) -> Result<(), Fate> {

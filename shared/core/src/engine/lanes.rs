@@ -20,6 +20,10 @@ impl Lanes {
             Self::Inline => tokio::spawn(lane),
         }
     }
+
+    pub async fn respond_within(&self, limit: Duration) -> bool {
+        matches!(self, Self::Inline) || tokio::time::timeout(limit, job_runtime().spawn(async {})).await.is_ok()
+    }
 }
 
 /// Drives the jobs' own I/O and whatever they spawn. It is never shut down, as that would wait for a blocked thread.

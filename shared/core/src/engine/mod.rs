@@ -51,8 +51,8 @@ pub(crate) struct Inner {
     lanes: Lanes,
     /// The runtime that the engine was made on. Its timers and I/O stay there, away from the jobs' threads.
     home: Handle,
-    /// Each queue's own settings, once asked for.
-    queue_facts: Mutex<HashMap<QueueUrl, QueueFacts>>,
+    /// Each queue's own settings, or else when asking for them last failed.
+    queue_facts: Mutex<HashMap<QueueUrl, Result<QueueFacts, tokio::time::Instant>>>,
 }
 
 struct Registered {
@@ -147,7 +147,12 @@ impl Engine {
             }
         }
         let unhandled = settings.config.jobs.keys().filter(|name| !forwards && !inner.has_handler(name));
-        Ok(unhandled.map(|name| format!("jobs.toml has settings for `{name}`, which this app does not run")).collect())
+        let unhandled =
+            unhandled.map(|name| format!("jobs.toml has settings for `{name}`, which this app does not run"));
+        let unforwarded = (settings.forward().protocol.is_some() && !forwards).then(|| {
+            "jobs.toml has [forward], but JOBS_FORWARD_URL is not set, so jobs with no handler will fail".into()
+        });
+        Ok(unhandled.chain(unforwarded).collect())
     }
 
     /// The settings that it runs under.

@@ -45,6 +45,7 @@ struct State {
     closed: bool,
     /// A FIFO group is waiting for a dead letter to be sent.
     group_waits: bool,
+    any_stopped: bool,
 }
 
 struct Running {
@@ -107,6 +108,12 @@ impl Pool {
             has_suspects: state.board.has_suspects(),
             group_waits: std::mem::take(&mut state.group_waits),
         }
+    }
+
+    /// Whether jobs overran because something that one of them spawned blocks the threads that they all share.
+    pub async fn is_stalled(&self) -> bool {
+        let any_stopped = self.0.state.lock().any_stopped;
+        any_stopped && !self.0.engine.lanes.respond_within(GRACE / 2).await
     }
 
     /// Keeps time for the jobs. It must be polled for as long as the pool is in use, and never ends.
@@ -202,7 +209,7 @@ impl State {
             let timed_out =
                 progress.ended.is_none() && running.task.times_out_at(&progress).is_some_and(|at| now >= at);
             if cut_off || timed_out {
-                running.stopped = Some(now);
+                (running.stopped, self.any_stopped) = (Some(now), true);
                 running.task.stop.notify_one();
             }
         }
@@ -228,6 +235,7 @@ impl State {
         self.group_waits |= verdict.holds_group && self.board.has_followers(&task);
         let advances = !halts && !verdict.holds_group;
         self.verdicts.push(verdict);
+        self.board.a_task_has_ended();
         if halts {
             self.halt_group(&task);
         } else if advances {

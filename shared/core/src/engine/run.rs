@@ -95,6 +95,7 @@ async fn start(task: &Arc<Task>, job: Prepared) -> Result<Fate, Fate> {
         Err(JobError(Ending::Fatal(reason))) => Fate::Fatal(reason),
         Err(JobError(Ending::Snooze(wait))) => Fate::Snoozed(wait),
         Err(JobError(Ending::Cancel(reason))) => Fate::Cancelled(reason),
+        Err(JobError(Ending::Expire)) => Fate::Expired,
     })
 }
 

@@ -59,7 +59,7 @@ impl Inner {
                 (&verdict.action, verdict.by_copy, verdict.task.message.receipt())
             {
                 let wait = due.since(now);
-                if !self.would_outlive_queue(&verdict.task, receipt, wait, effort).await {
+                if !self.would_outlive_queue(&verdict.task, receipt, wait).await {
                     hidden.push((receipt.clone(), wait));
                     continue;
                 }

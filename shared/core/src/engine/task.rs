@@ -146,6 +146,13 @@ impl Task {
         self.message.receipt().is_some() && self.unanswered() >= SUSPECT_FROM - 1
     }
 
+    /// Suspects run last, where a busy queue may never leave them the time. So a fresh copy of one goes first, as does
+    /// one that cannot be copied, on every other receive.
+    pub(super) fn may_open_batch(&self) -> bool {
+        let receives = self.message.receives;
+        self.window.cutoff().is_some() && if self.copyable { receives == 1 } else { receives.is_multiple_of(2) }
+    }
+
     /// The queue that it comes back to: its own, or else its job's.
     pub fn home_queue(&self) -> Result<QueueUrl, crate::Error> {
         match self.message.receipt() {

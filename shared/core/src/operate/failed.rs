@@ -24,6 +24,8 @@ pub struct Filter {
     pub job: Option<String>,
     /// The tenant.
     pub tenant: Option<String>,
+    /// The queue that they came from, or the failed queue that they are in.
+    pub queue: Option<QueueUrl>,
     /// Only those that failed at least this long ago.
     pub older_than: Option<Duration>,
     /// Only those that failed at most this long ago.
@@ -36,6 +38,9 @@ impl Filter {
         (self.ids.is_empty() || self.ids.contains(&job.id) || self.ids.contains(&job.message.id))
             && (self.job.is_none() || self.job == job.job)
             && (self.tenant.is_none() || self.tenant == job.tenant)
+            && (self.queue.is_none()
+                || self.queue == job.source
+                || self.queue.as_ref() == job.message.receipt().map(|receipt| &receipt.queue))
             && self.older_than.is_none_or(|least| age >= least)
             && self.newer_than.is_none_or(|most| age <= most)
     }
@@ -53,6 +58,7 @@ pub struct FailedJobs {
     hidden_since: Instant,
     /// Jobs that this pass has sent back. One that fails again at once must not be taken again.
     retried: HashSet<String>,
+    unreached: u64,
 }
 
 impl FailedJobs {
@@ -73,6 +79,7 @@ impl FailedJobs {
             hidden,
             hidden_since,
             retried,
+            unreached: 0,
         })
     }
 
@@ -103,12 +110,20 @@ impl FailedJobs {
         error.map_or(Ok(()), Err)?;
         if fresh.is_empty() {
             self.queues.pop();
+            if queue.is_fifo() && self.hidden.values().any(|receipt| receipt.queue == queue) {
+                self.unreached += Effort::USUAL.call(|| self.service().describe(&queue)).await?.waiting;
+            }
         }
         let is_deep = fresh.len() >= 5 * self.receives_at_once && !queue.is_fifo();
         self.receives_at_once = if is_deep { (self.receives_at_once * 2).min(MOST_RECEIVES_AT_ONCE) } else { 1 };
         let failed_again = |job: &FailedJob| self.retried.contains(&job.id) && job.failed_at >= self.began;
         fresh.retain(|job| self.filter.takes(job, self.began) && !failed_again(job));
         Ok(Some(fresh))
+    }
+
+    /// About how many jobs could not be read, because they are behind others of their FIFO group.
+    pub fn unreached(&self) -> u64 {
+        self.unreached
     }
 
     /// Sends each job back to its source queue with fresh tries and retention, and only then deletes it.

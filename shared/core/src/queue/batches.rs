@@ -15,7 +15,8 @@ use crate::{Receipt, Time};
 
 const CALLS_AT_ONCE: usize = 32;
 
-pub(crate) const HELD_BACK: &str = "an earlier message of its FIFO group was not sent; send that one first";
+pub(crate) const HELD_BACK: &str =
+    "an earlier message, which may be of its FIFO group, was not sent; send that one first";
 
 type Answers<T> = Vec<Result<T, QueueError>>;
 

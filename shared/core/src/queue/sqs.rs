@@ -109,7 +109,13 @@ impl Queue for Sqs {
                 .expect(COMPLETE)
         });
         let request = |sqs: &Client| sqs.send_message_batch().queue_url(queue.as_str()).set_entries(entries).send();
-        let answer = self.call("SendMessageBatch", queue, Duration::ZERO, request).await;
+        let answer = self.call("SendMessageBatch", queue, Duration::ZERO, request).await.map_err(|error| {
+            if error.transient {
+                QueueError::transient(format!("{error}; it may have arrived all the same"))
+            } else {
+                error
+            }
+        });
         by_entry(
             batch.len(),
             answer.map(|out| (out.successful.into_iter().map(|ok| (ok.id, ok.message_id)).collect(), out.failed)),

@@ -29,6 +29,10 @@ impl QueueUrl {
         self.url.ends_with(".fifo")
     }
 
+    pub(crate) fn is_name(name: &str) -> bool {
+        (1..=80).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    }
+
     /// `account/name`.
     pub(crate) fn path(&self) -> &str {
         &self.url[self.account_at..]
@@ -61,12 +65,11 @@ impl FromStr for QueueUrl {
     fn from_str(url: &str) -> Result<Self, Error> {
         let url = url.trim().trim_end_matches('/');
         let parts = url.strip_prefix("https://").or(url.strip_prefix("http://")).map(|rest| rest.rsplitn(3, '/'));
-        if let Some([name, account, _host]) = parts.map(Iterator::collect::<Vec<_>>).as_deref() {
-            let is_name = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-            if (1..=80).contains(&name.len()) && name.chars().all(is_name) {
-                let name_at = url.len() - name.len();
-                return Ok(Self { url: url.into(), account_at: name_at - account.len() - 1, name_at });
-            }
+        if let Some([name, account, _host]) = parts.map(Iterator::collect::<Vec<_>>).as_deref()
+            && Self::is_name(name)
+        {
+            let name_at = url.len() - name.len();
+            return Ok(Self { url: url.into(), account_at: name_at - account.len() - 1, name_at });
         }
         let remedy = "write it as https://sqs.REGION.amazonaws.com/ACCOUNT/NAME";
         Err(Error::new(format!("`{}` is not a queue URL; {remedy}", text::name(url).escape_debug())))

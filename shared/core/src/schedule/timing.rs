@@ -41,6 +41,8 @@ impl Timing {
         }
         let text = fields.join(" ");
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
+        // Unix cron takes either day field, unless one of them starts with a star.
+        let parser = parser.dom_and_dow(fields.iter().skip(2).step_by(2).any(|day| day.starts_with('*')));
         let cron = parser.build().parse(&text).map_err(|error| {
             format!("bad cron `{text}` ({error}); write minute, hour, day, month and weekday, such as \"30 2 * * 1-5\"")
         })?;

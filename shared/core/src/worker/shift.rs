@@ -51,7 +51,8 @@ pub(super) struct Shift<'a> {
     /// Jobs received and not yet settled.
     open: usize,
     last_settled: Instant,
-    suspect: Option<Arc<Task>>,
+    /// The suspect that started last, and until when the next must wait for it.
+    suspect: Option<(Arc<Task>, Instant)>,
     errors: u32,
     poll_from: Instant,
     upkeep_at: Option<Instant>,
@@ -129,8 +130,8 @@ impl<'a> Shift<'a> {
             self.held.remove(&receipt.handle);
         }
         self.verdicts.extend(news.verdicts);
-        if news.has_suspects && self.suspect.is_none() {
-            self.suspect = self.pool.start_suspect();
+        if news.has_suspects && self.suspect.as_ref().is_none_or(|(_, until)| Instant::now() >= *until) {
+            self.suspect = self.pool.start_suspect().map(|task| (task.clone(), Instant::now() + head_start(&task)));
         }
         // A FIFO group yields nothing more until its messages are deleted.
         let fifo_waits = news.quiet && self.verdicts.iter().any(|verdict| verdict.task.message.is_fifo());
@@ -181,7 +182,7 @@ impl<'a> Shift<'a> {
                 self.pool.settled(&settled);
                 self.tally.add(&settled);
                 self.suspect
-                    .take_if(|suspect| settled.iter().any(|settled| Arc::ptr_eq(&settled.verdict.task, suspect)));
+                    .take_if(|(suspect, _)| settled.iter().any(|settled| Arc::ptr_eq(&settled.verdict.task, suspect)));
                 self.open -= settled.len();
                 self.last_settled = Instant::now();
             }
@@ -265,6 +266,12 @@ impl<'a> Shift<'a> {
             std::mem::take(&mut self.tally).log(None);
         }
     }
+}
+
+/// Long jobs must not run one at a time after a mere restart, so a suspect runs without the others only for a while: a
+/// second on its third receive, and four times as long on each one after.
+fn head_start(suspect: &Task) -> Duration {
+    Duration::from_secs(4_u64.pow(suspect.unanswered().clamp(2, 10) - 2))
 }
 
 /// Receives from the first queue that has anything. `None` if they are all empty.

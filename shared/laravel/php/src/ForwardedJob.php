@@ -42,6 +42,12 @@ final class ForwardedJob extends Job implements JobContract
         return (int) $this->request->header('X-Aws-Sqsd-Receive-Count');
     }
 
+    /** A job that was sent back from the failed queue is no longer bound by the time in its body. */
+    public function retryUntil(): ?int
+    {
+        return $this->request->header('X-Lambda-Jobs-Renewed') === '1' ? null : parent::retryUntil();
+    }
+
     public function getJobId(): string
     {
         return (string) $this->request->header('X-Aws-Sqsd-Msgid');

@@ -18,6 +18,7 @@ final class Signature
     private const SIGNED = [
         'X-Lambda-Jobs-Time',
         'X-Lambda-Jobs-Tries',
+        'X-Lambda-Jobs-Renewed',
         'X-Aws-Sqsd-Queue',
         'X-Aws-Sqsd-Msgid',
         'X-Aws-Sqsd-Receive-Count',

@@ -40,7 +40,7 @@ pub(super) async fn read(response: Response<SdkBody>, carries_outcome: bool) -> 
         Some(Answer::Released { delay }) => Err(JobError::retry_in(Duration::from_secs(delay), "released by Laravel")),
         Some(Answer::Errored { reason }) => Err(JobError::retry(reason)),
         Some(Answer::Failed { reason }) => Err(JobError::fatal(reason)),
-        Some(Answer::Expired) => Err(JobError::cancel("expired: past its class's $retention")),
+        Some(Answer::Expired) => Err(JobError::expire()),
         None => Err(JobError::retry(
             "the app's answer carries no outcome; point JOBS_FORWARD_URL at the lambda-jobs endpoint",
         )),

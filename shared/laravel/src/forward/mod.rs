@@ -10,12 +10,13 @@ use aws_smithy_http_client::Connector;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorSettings};
 use hyper::Uri;
-use lambda_jobs::{Context, Error, Forwarder, JobError, JobResult, Protocol, Settings};
+use lambda_jobs::{Clock, Context, Error, Forwarder, JobError, JobResult, Protocol, Settings};
 use ring::hmac;
 
 /// Bounds a request where neither a timeout nor a deadline does, as in a worker.
 const LONGEST_REQUEST: Duration = Duration::from_hours(1);
 const SHORTEST_SECRET: usize = 16;
+const SCHEDULER: &str = "schedule:run";
 
 struct Target {
     queue_url: Uri,
@@ -75,6 +76,10 @@ impl Target {
     }
 
     async fn post(&self, cx: &Context) -> JobResult {
+        let is_late = || Clock::default().now().since(cx.first_due()) >= Duration::from_mins(1);
+        if cx.command() == Some(SCHEDULER) && (cx.attempt() > 1 || cx.is_renewed() || is_late()) {
+            return Err(JobError::cancel("Laravel's scheduler runs what is due now, which another tick will do"));
+        }
         let response =
             self.http.get_or_init(client).call(request::build(self, cx)?.try_into()?).await?.try_into_http1x()?;
         answer::read(response, self.secret.is_some()).await

@@ -8,14 +8,15 @@ use lambda_jobs::{Context, Fatal, JobError};
 use ring::hmac;
 use serde_json::Value;
 
-use super::Target;
+use super::{SCHEDULER, Target};
 
 /// Web servers refuse a request whose headers pass about 8 KiB, so attributes get half of that.
 const ATTRIBUTE_BYTES: usize = 4096;
 /// Signed in this order, each followed by a newline, and then the body. `Signature.php` has the same list.
-const SIGNED: [&str; 7] = [
+const SIGNED: [&str; 8] = [
     "x-lambda-jobs-time",
     "x-lambda-jobs-tries",
+    "x-lambda-jobs-renewed",
     "x-aws-sqsd-queue",
     "x-aws-sqsd-msgid",
     "x-aws-sqsd-receive-count",
@@ -33,6 +34,7 @@ pub(super) fn build(target: &Target, cx: &Context) -> Result<Request<SdkBody>, J
     if let Some(secret) = &target.secret {
         headers.insert("x-lambda-jobs-time", Timestamp::now().as_second().into());
         headers.insert("x-lambda-jobs-tries", cx.tries().unwrap_or(0).into());
+        headers.insert("x-lambda-jobs-renewed", u16::from(cx.is_renewed()).into());
         let mut signature = hmac::Context::with_key(secret);
         for name in SIGNED {
             signature.update(headers.get(name).map_or(b"", HeaderValue::as_bytes));
@@ -61,11 +63,12 @@ fn headers(target: &Target, cx: &Context) -> Result<HeaderMap, JobError> {
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert("x-aws-sqsd-queue", value(cx.message().queue_name().unwrap_or(&target.default_queue))?);
     headers.insert("x-aws-sqsd-msgid", value(cx.id()).or_else(|_| value(&cx.message().id))?);
-    headers.insert("x-aws-sqsd-receive-count", cx.attempt().into());
+    // On FIFO, waiting counts too, and Laravel would fail a job that seems past its tries without running it.
+    headers.insert("x-aws-sqsd-receive-count", cx.attempt().min(cx.tries().unwrap_or(u32::MAX)).into());
     headers.insert("x-aws-sqsd-first-received-at", first_due.clone());
     if let Some(command) = cx.command() {
         // laravel-aws-worker runs the whole scheduler for this name.
-        let task = value(if command == "schedule:run" { "schedule" } else { command });
+        let task = value(if command == SCHEDULER { "schedule" } else { command });
         headers.insert("x-aws-sqsd-taskname", task.map_err(|_| "a forwarded command must be on one line").fatal()?);
         headers.insert("x-aws-sqsd-scheduled-at", first_due);
     }

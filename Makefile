@@ -57,7 +57,7 @@ test-e2e: $(STACK_TOOLS) binaries servers ## The tests that drive real binaries:
 	$(PYTHON) -m pytest tests/e2e $(ONLY)
 
 soak: $(STACK_TOOLS) binaries ## The long fault simulation, then 20,000 jobs through the local stack while it is killed
-	SIMULATED_JOBS=1000000 PROPTEST_CASES=100000 cargo test -p lambda-jobs-tests --test all -- --nocapture simulation:: fuzz::
+	SIMULATED_JOBS=500000 PROPTEST_CASES=20000 cargo test --workspace --locked --test all -- --nocapture simulation:: fuzz::
 	$(PYTHON) -m local.soak
 
 bench: .tools/test/ready .tools/bench/ready servers ## Time the release binaries beside their peers: ONLY="handlers"

@@ -141,3 +141,13 @@ def test_a_queue_that_will_not_describe_itself_holds_up_no_dead_letter(world):
         world.put(job(then=then), queue="jobs.fifo", group=str(group), sent_at=time.time() - 7200)
     world.deliver(queue="jobs.fifo", timeout=3)
     assert world.bodies("failed") == [job(then="fatal")]
+
+
+@pytest.mark.parametrize("killer_id", ["a", "z"])
+def test_a_killer_that_cannot_be_copied_does_not_always_go_first(world, killer_id):
+    world.sqs.max_receives = 6
+    world.put(job(then="abort"), queue="jobs.fifo", group="killer", id=killer_id)
+    world.put(job(sleep_ms=50), queue="jobs.fifo", group="mate", id="m")
+    for _ in range(7):
+        world.deliver(queue="jobs.fifo")
+    assert world.bodies("failed") == [job(then="abort")]

@@ -11,10 +11,11 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.emulator import Stack, emulator
-from harness.processes import ROOT
+from harness.processes import ROOT, wait_for
 
 JOBS = 20_000
 GROUPS = 20
@@ -56,6 +57,12 @@ def line(number: int) -> str:
     )
 
 
+def send_and_wait(stack: Stack) -> None:
+    stack.jobs("send", "--file", "-", stdin="\n".join(map(line, range(JOBS))))
+    open_counts = ("waiting", "in_flight", "delayed")
+    wait_for("the queues", lambda: not any(row.get(n) for row in stack.rows("status") for n in open_counts), 900, 1)
+
+
 def main(folder: Path) -> int:
     log, config, dice = folder / "runs", folder / "jobs.toml", random.Random(1)
     config.write_text("defaults.backoff = 1")
@@ -64,10 +71,12 @@ def main(folder: Path) -> int:
         stack = aws.deploy("soak", Fifo="true", Timeout="10")
         run_the_probe(stack)
         began, kills = time.monotonic(), 0
-        stack.jobs("send", "--file", "-", stdin="\n".join(map(line, range(JOBS))))
-        while any(row.get(key) for row in stack.rows("status") for key in ("waiting", "in_flight", "delayed")):
-            time.sleep(dice.uniform(0.2, 1.5))
-            kills += kill_functions(aws.pid)
+        with ThreadPoolExecutor() as pool:
+            working = pool.submit(send_and_wait, stack)
+            while not working.done():
+                time.sleep(dice.uniform(0.1, 1))
+                kills += kill_functions(aws.pid)
+            working.result()
         seconds = time.monotonic() - began
         kept = {json.loads(row["body"])["data"]["n"] for row in stack.rows("failed", "show", "--all")}
 
@@ -80,9 +89,11 @@ def main(folder: Path) -> int:
         "are in the failed queue, but did not fail": len(kept - failing),
         "FIFO groups out of order": sum(group != sorted(group) for group in groups),
     }
-    print(f"{JOBS} jobs in {seconds:.0f} s, {kills} processes killed, {len(runs) - JOBS - len(failing)} extra runs")
+    extra_runs = len(runs) - JOBS - len(failing)
+    print(f"{JOBS} jobs in {seconds:.0f} s, {kills} processes killed, {extra_runs} extra runs")
     print(*(f"{count} {fault}" for fault, count in faults.items()), sep="\n")
-    return int(any(faults.values()) or not kills)
+    # Without extra runs, no kill struck a job, and nothing has been shown.
+    return int(any(faults.values()) or extra_runs <= 0)
 
 
 if __name__ == "__main__":

@@ -67,6 +67,13 @@ impl Bench {
     }
 }
 
+impl Drop for Bench {
+    /// A context keeps its engine alive, and the engine's handlers keep the contexts.
+    fn drop(&mut self) {
+        self.starts.lock().clear();
+    }
+}
+
 async fn obey(data: Value, cx: Context) -> JobResult {
     if let Some(seconds) = data["sleep"].as_u64() {
         tokio::time::sleep(Duration::from_secs(seconds)).await;

@@ -27,6 +27,8 @@ pub struct Outside {
     pub chance: f64,
     /// The job behind each receipt handle, and behind each id in the store.
     jobs: Mutex<HashMap<String, usize>>,
+    /// When each service's outage ends. One lasts long enough to use up a call's retries.
+    outages: Mutex<HashMap<&'static str, Time>>,
 }
 
 /// As in template.yaml.
@@ -38,7 +40,15 @@ impl Outside {
     pub fn new(chance: f64) -> Arc<Self> {
         let clock = Clock::movable(Time(1_800_000_000_000));
         let (sqs, store) = (MemoryQueue::new(clock.clone()), MemoryStore::new(clock.clone()));
-        Arc::new(Self { clock, sqs, store, ledger: Mutex::default(), chance, jobs: Mutex::default() })
+        Arc::new(Self {
+            clock,
+            sqs,
+            store,
+            ledger: Mutex::default(),
+            chance,
+            jobs: Mutex::default(),
+            outages: Mutex::default(),
+        })
     }
 
     pub fn strikes(&self, fault: &'static str) -> bool {
@@ -54,7 +64,11 @@ impl Outside {
         let travel = async || {
             let hangs = fastrand::u8(..20) == 0 && self.strikes("fault: a call hung");
             sleep(Duration::from_millis(if hangs { 9000 } else { fastrand::u64(1..15) })).await;
-            (!self.strikes(fault)).then_some(())
+            let (now, mut outages) = (self.clock.now(), self.outages.lock());
+            if fastrand::u8(..10) == 0 && self.strikes("fault: an outage began") {
+                outages.insert(fault, now + Duration::from_millis(fastrand::u64(..5000)));
+            }
+            (outages.get(fault).is_none_or(|end| now >= *end) && !self.strikes(fault)).then_some(())
         };
         travel().await?;
         let answer = effect.await;

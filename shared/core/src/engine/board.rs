@@ -25,6 +25,11 @@ fn group_of(task: &Task) -> Option<Group> {
     queue.is_fifo().then(|| (queue.clone(), task.message.group.clone()))
 }
 
+/// The same on every receive of the message, in whatever order SQS delivers it.
+fn lasting_id(task: &Task) -> &str {
+    task.message.receipt().and_then(|receipt| receipt.turn.as_deref()).unwrap_or(&task.message.id)
+}
+
 impl Board {
     pub fn add(&mut self, tasks: Vec<Arc<Task>>) {
         let mut heads = Vec::with_capacity(tasks.len());
@@ -43,10 +48,10 @@ impl Board {
         // A different one goes first each time, so that a killer cannot keep the same mates from running.
         if let Some(receives) = suspects.iter().map(|task| task.unanswered() as usize).max() {
             let count = suspects.len();
-            suspects.sort_unstable_by(|one, other| one.id().cmp(other.id()));
+            suspects.sort_unstable_by(|one, other| lasting_id(one).cmp(lasting_id(other)));
             suspects.rotate_left(receives % count);
         }
-        match suspects.iter().position(|task| task.may_open_batch()) {
+        match suspects.iter().enumerate().position(|(place, task)| task.may_open_batch(place == 0)) {
             Some(opener) => {
                 self.ready.push_back(suspects.remove(opener));
                 self.after_opener = by_turns(heads);

@@ -147,10 +147,11 @@ impl Task {
     }
 
     /// Suspects run last, where a busy queue may never leave them the time. So a fresh copy of one goes first, as does
-    /// one that cannot be copied, on every other receive.
-    pub(super) fn may_open_batch(&self) -> bool {
+    /// one that cannot be copied, on every other receive, when the rotation is at it.
+    pub(super) fn may_open_batch(&self, has_the_turn: bool) -> bool {
         let receives = self.message.receives;
-        self.window.cutoff().is_some() && if self.copyable { receives == 1 } else { receives.is_multiple_of(2) }
+        self.window.cutoff().is_some()
+            && if self.copyable { receives == 1 } else { has_the_turn && receives.is_multiple_of(2) }
     }
 
     /// The queue that it comes back to: its own, or else its job's.

@@ -16,6 +16,7 @@ from harness.strict_sqs import StrictSqs
 from harness.tls import self_signed
 
 OURS, RUST = "lambda-jobs", "Textbook Rust"
+USUAL_BUILD = RELEASE / "sqs-handler"
 LINES = [{"quantity": 2, "cents": 250}]
 QUEUES = {"JOBS_QUEUE_URL": "http://127.0.0.1:9/0/jobs", "JOBS_FAILED_QUEUE_URL": "http://127.0.0.1:9/0/failed"}
 Commands = dict[str, list[str]]
@@ -77,7 +78,7 @@ def cpu_through_first_call(commands: Commands) -> dict[str, float]:
         return turn_about(31, {name: functools.partial(measure, commands[name]) for name in (OURS, RUST)})
 
 
-def run(handler: Path = RELEASE / "sqs-handler") -> None:
+def run(handler: Path = USUAL_BUILD) -> None:
     commands = install(handler)
 
     def when_cold(rounds: int, read: Callable[[Function, float], float]) -> dict[str, float]:
@@ -99,4 +100,5 @@ def run(handler: Path = RELEASE / "sqs-handler") -> None:
         verdict = "met" if share <= goal else "MISSED"
         rows.append([label, *(values.get(name, "-") for name in commands), share, f"{goal}: {verdict}"])
     table("Handlers", ["Measure", *commands, "Share of best peer", "Goal"], rows)
-    charts.shares(shares)
+    if handler == USUAL_BUILD:
+        charts.shares(shares)

@@ -75,10 +75,14 @@ def worker(file: Path) -> None:
     for at_once, count in ((10, 2000), (50, 10_000), (200, 30_000)):
         lengths = seeded.choices([5, 50, 250], [80, 15, 5], k=count)
         file.write_text("".join(job("probe", sleep_ms=ms) + "\n" for ms in lengths))
-        ours, requests = drain([PROBE, "cli", "work", "--concurrency", str(at_once)], file, count)
-        theirs, their_requests = drain(["node", "consumer.js", str(at_once // 10)], file, count)
-        rows.append([at_once, ours, theirs, ours / theirs, requests, their_requests])
-    header = ["Jobs at once", "Jobs/s", "sqs-consumer", "Ratio (goal: 2)", "Requests per job (goal: 0.22)", "Theirs"]
+        contenders = {
+            OURS: [PROBE, "cli", "work", "--concurrency", str(at_once)],
+            "sqs-consumer, in batches of ten": ["node", "consumer.js", str(at_once // 10), "10"],
+            "sqs-consumer, one instance for each job": ["node", "consumer.js", str(at_once), "1"],
+        }
+        results = {name: drain(command, file, count) for name, command in contenders.items()}
+        rows += [[at_once, name, rate, results[OURS][0] / rate, calls] for name, (rate, calls) in results.items()]
+    header = ["Jobs at once", "Worker", "Jobs/s", "Ours over it (goal: 2)", "Requests per job (goal: 0.22)"]
     table("Worker", header, rows)
 
 

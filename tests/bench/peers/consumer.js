@@ -1,4 +1,4 @@
-// sqs-consumer draining a queue: node consumer.js CONSUMERS. Each consumer runs its batch of ten side by side.
+// sqs-consumer draining a queue: node consumer.js CONSUMERS BATCH. Each consumer runs its batch side by side.
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { Consumer } from 'sqs-consumer';
 
@@ -12,5 +12,5 @@ async function run(message) {
 
 for (let count = 0; count < Number(process.argv[2]); count += 1) {
   const handleMessageBatch = (messages) => Promise.all(messages.map(run));
-  Consumer.create({ sqs, queueUrl: process.env.JOBS_QUEUE_URL, batchSize: 10, handleMessageBatch }).start();
+  Consumer.create({ sqs, queueUrl: process.env.JOBS_QUEUE_URL, batchSize: Number(process.argv[3]), handleMessageBatch }).start();
 }

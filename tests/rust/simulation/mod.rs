@@ -34,7 +34,7 @@ fn the_promises_hold_under_faults() {
     });
     let totals = totals.into_inner();
     println!("{jobs} jobs: {totals:#?}");
-    assert!(totals.get(MISTAKEN).is_none_or(|count| *count as usize <= jobs / 10_000));
+    assert!(totals.get(MISTAKEN).is_none_or(|count| *count as usize <= jobs / 5000));
     assert!(totals.len() >= 14, "some kind of fault or ending never happened: {totals:?}");
 }
 

@@ -11,6 +11,7 @@ BENCHMARKS: dict[str, Callable[..., None]] = {
     "throughput": throughput.run,
     "fairness": fairness.run,
     "features": features.run,
+    "routing": features.routing,
 }
 
 for word in sys.argv[1:] or BENCHMARKS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import http.client
 import json
 import statistics
@@ -11,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from bench.measure import PROBE, RELEASE, event, job, stand_in, table
+from bench.measure import PROBE, RELEASE, event, job, milliseconds, stand_in, table, turn_about
 from harness.lambda_host import Function
 from harness.processes import free_port, local_env, redis, run_quietly, server
 
@@ -102,7 +103,6 @@ def handlers(count: int) -> dict[str, float]:
         "SQS, one body of that many 100 bytes": invoked(event([job("probe", text="x" * 100 * count)])),
         "Laravel, records": invoked(event([laravel("thanks")] * count)),
         "Guards on Redis, records": guarded,
-        "SNS, records, 1 route": invoked(published(count), routes(1), "sns"),
         "SNS, records, 100 routes": invoked(published(count), routes(100), "sns"),
         "Tick, entries, none due": invoked(tick, schedules(count, "30 2 * * *"), "schedule"),
         "Tick, entries, all due": invoked(tick, schedules(count, "* * * * *"), "schedule"),
@@ -112,6 +112,15 @@ def handlers(count: int) -> dict[str, float]:
 def by_size(measure: Callable[[int], dict[str, float]]) -> Sequence[Row]:
     results = [measure(size) for size in SIZES]
     return [[label, *(result[label] for result in results)] for label in results[0]]
+
+
+def routing() -> None:
+    """The difference is smaller than the noise between runs, so the two take turns."""
+    with world(routes(1)) as few, world(routes(100)) as many, contextlib.ExitStack() as running:
+        functions = {"1": Function([PROBE, "sns"], few), "100": Function([PROBE, "sns"], many)}
+        payload = published(1000)
+        turns = {n: functools.partial(milliseconds, running.enter_context(f), payload) for n, f in functions.items()}
+        table("Routing 1,000 records", ["Routes", "ms"], list(turn_about(200, turns).items()))
 
 
 def run() -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench import charts
-from bench.measure import PEERS, PROBE, RELEASE, event, job, table, turn_about
+from bench.measure import PEERS, PROBE, RELEASE, event, job, milliseconds, table, turn_about
 from harness.lambda_host import Function
 from harness.processes import ROOT, run_quietly
 from harness.strict_sqs import StrictSqs
@@ -35,12 +35,6 @@ def install(handler: Path) -> Commands:
 
 def start(command: list[str], **env: str) -> Function:
     return Function(command, {**QUEUES, **env}, cwd=str(PEERS))
-
-
-def milliseconds(function: Function, payload: bytes) -> float:
-    reply = function.invoke(payload)
-    assert not reply.failed_ids
-    return reply.seconds * 1000
 
 
 def cold(command: list[str], read: Callable[[Function, float], float]) -> float:

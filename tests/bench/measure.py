@@ -9,6 +9,7 @@ import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from harness.lambda_host import Function
 from harness.processes import ROOT, free_port, server
 from harness.strict_sqs import Json, Message
 
@@ -28,6 +29,12 @@ def event(bodies: Sequence[str], queue: str = "jobs", groups: int = 0) -> bytes:
         for n, body in enumerate(bodies)
     ]
     return json.dumps({"Records": [message.as_record(queue) for message in messages]}).encode()
+
+
+def milliseconds(function: Function, payload: bytes) -> float:
+    reply = function.invoke(payload)
+    assert not reply.failed_ids
+    return reply.seconds * 1000
 
 
 def turn_about(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:

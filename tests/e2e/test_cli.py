@@ -180,3 +180,10 @@ def test_a_worker_runs_long_jobs_side_by_side_after_two_crashes(world):
     world.start("work")
     wait_for("all three to start", lambda: len(world.runs()) == 3, 10)
     assert world.runs()[1]["at_ms"] - world.runs()[0]["at_ms"] > 900
+
+
+def test_an_unreadable_line_holds_back_fifo_lines_with_no_default_queue_too(world):
+    world.env["JOBS_QUEUE_URL"] = ""
+    lines = ["{", json.dumps({"job": "probe", "queue": world.sqs.url("jobs.fifo")})]
+    done = world.cli("send", "--file", "-", stdin="\n".join(lines), status=1)
+    assert "not valid JSON" in done.stderr and world.bodies("jobs.fifo") == []

@@ -54,10 +54,13 @@ pub(crate) fn data_key(json: &str) -> String {
 
 impl Dispatcher {
     pub(super) fn encode(&self, mut request: Request) -> Result<Encoded, Refusal> {
+        if let Some(reason) = request.unreadable {
+            return Err(Refusal { reason, gap: Some(Gap::InAnyGroup) });
+        }
         let content = std::mem::take(&mut request.content);
         let policy = match &content {
             Content::Job { name, typed, .. } => self.policy_of(name, typed.as_ref().map(|typed| &typed.0)),
-            Content::Plain(_) | Content::Unreadable(_) => Policy::new(),
+            Content::Plain(_) => Policy::new(),
         };
         let queue = self.queue_for(request.queue.as_deref().or(policy.queue.as_deref()));
         let queue = queue.map_err(|error| Refusal { reason: error.to_string(), gap: None })?;
@@ -72,7 +75,6 @@ impl Dispatcher {
         .fit_to_queue();
 
         let written = match content {
-            Content::Unreadable(reason) => return Err(Refusal { reason, gap: Some(Gap::InAnyGroup) }),
             Content::Plain(body) => {
                 message.body = body;
                 refuse_what_needs_an_envelope(&request, "a plain body").map(|()| (None, None))

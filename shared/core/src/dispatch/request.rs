@@ -21,6 +21,8 @@ pub struct Dispatch<To = ()> {
 #[derive(Debug, Default)]
 pub(super) struct Request {
     pub content: Content,
+    /// Why there is no content: its source could not be read.
+    pub unreadable: Option<String>,
     pub queue: Option<String>,
     pub delay: Duration,
     pub tenant: Option<String>,
@@ -40,7 +42,6 @@ pub(super) enum Content {
         typed: Option<Box<(Policy, Option<String>)>>,
     },
     Plain(String),
-    Unreadable(String),
 }
 
 impl Default for Content {
@@ -69,7 +70,7 @@ impl Dispatch {
     /// Stands in a stream for an entry that could not be read, and is refused with `reason`. It may have belonged to
     /// any FIFO group, so no later FIFO message is sent.
     pub fn unreadable(reason: impl Into<String>) -> Self {
-        Self::of(Content::Unreadable(reason.into()))
+        Self { request: Request { unreadable: Some(reason.into()), ..Request::default() }, to: () }
     }
 
     fn of(content: Content) -> Self {

@@ -83,7 +83,8 @@ def main(folder: Path) -> int:
         with ThreadPoolExecutor() as pool:
             working = pool.submit(send_and_wait, stack)
             while not working.done():
-                time.sleep(dice.uniform(0.1, 1))
+                # The emulator rests a mapping for a second after each kill, so quicker kills would starve it.
+                time.sleep(dice.uniform(2, 5))
                 kills += kill_functions(aws.pid)
             working.result()
         seconds = time.monotonic() - began

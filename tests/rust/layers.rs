@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the bottom up, as in docs/architecture.md. A layer may import only those before it.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "error",
     "text",
     "time",
@@ -21,6 +21,7 @@ const LAYERS: [&str; 17] = [
     "gates",
     "setup",
     "sources",
+    "flow",
     "testing",
 ];
 

@@ -104,6 +104,23 @@ async fn keeps_records(records: Arc<dyn Records>) {
     records.check(&partition).await.unwrap();
 }
 
+/// Redis keeps records in memory, so it must drop them when it may.
+async fn frees_memory(records: Arc<dyn Records>) {
+    let (retired, shortened, mixed, now) = (unused_key(), unused_key(), unused_key(), Clock::default().now());
+    let write = async |partition, key, kept_for| {
+        records.write(partition, &Record::new(key, "", now + kept_for), Expected::Anything).await.unwrap()
+    };
+    for partition in [&retired, &shortened, &mixed] {
+        write(partition, "a", MINUTE).await;
+    }
+    records.retire(&retired, now + SHORT).await.unwrap();
+    write(&shortened, "a", SHORT).await;
+    write(&mixed, "b", SHORT).await;
+    tokio::time::sleep(2 * SHORT).await;
+    let has_first = async |partition| !records.read(partition, "a"..="a", 1).await.unwrap().is_empty();
+    assert_eq!([has_first(&retired).await, has_first(&shortened).await, has_first(&mixed).await], [false, false, true]);
+}
+
 /// Makes the same random calls on Redis and in memory, and expects the same answers.
 async fn takes_turns_like_the_kit(real: Arc<dyn Turns>) {
     let (model, line, mut dice) = (MemoryStore::new(Clock::default()), unused_key(), fastrand::Rng::with_seed(1));
@@ -158,7 +175,8 @@ async fn on_dynamodb() {
 async fn on_redis_and_on_a_cluster() {
     for Services { leases, turns, records, .. } in ["TEST_REDIS", "TEST_REDIS_CLUSTER"].map(services) {
         keeps_leases(leases.unwrap()).await;
-        keeps_records(records.unwrap()).await;
+        keeps_records(records.clone().unwrap()).await;
+        frees_memory(records.unwrap()).await;
         takes_turns_like_the_kit(turns.unwrap()).await;
     }
 }

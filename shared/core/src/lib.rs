@@ -40,6 +40,7 @@ mod client;
 mod config;
 mod engine;
 mod error;
+pub mod flow;
 mod gates;
 mod job;
 pub mod ports;

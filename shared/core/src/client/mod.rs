@@ -8,6 +8,7 @@ mod registry;
 mod resources;
 mod rules;
 mod run_times;
+mod store;
 mod tracking;
 
 pub use self::admin::Admin;
@@ -17,3 +18,4 @@ pub(crate) use self::parking::{Entry, HORIZON, Parking, Start, ToPark};
 pub(crate) use self::registry::{Declaration, Registry};
 pub(crate) use self::resources::Resources;
 pub(crate) use self::rules::{Rules, Ruling, Subject};
+pub use self::store::Store;

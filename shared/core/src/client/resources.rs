@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use super::registry::Registry;
 use super::rules::Rules;
 use super::run_times::RunTimes;
+use super::store::Store;
 use crate::backends::queue_service;
 use crate::config::Settings;
 use crate::error::Error;
-use crate::ports::{Blobs, Clock, IoRuntime, LeaseClient, Logs, Queue, RecordClient, Services};
+use crate::ports::{Blobs, Clock, IoRuntime, LeaseClient, Logs, Queue, RecordClient, RetryBudget, Services};
 use crate::text;
 use crate::time::Time;
 use crate::wire::{Delivery, Message, Origin, QueueUrl, json_or_string, without_method};
@@ -55,6 +56,16 @@ impl Resources {
             last_sweep: Mutex::default(),
             last_debounced: Mutex::default(),
         }))
+    }
+
+    /// `what_is` begins the error for an app that has no records, as in "steps are".
+    pub fn store(&self, what_is: &str, retries: RetryBudget) -> Result<Store, Error> {
+        Ok(Store::new(self.records(what_is)?.clone(), self.clock.clone(), retries))
+    }
+
+    pub fn records(&self, what_is: &str) -> Result<&RecordClient, Error> {
+        let missing = || Error::config(format!("{what_is} kept in records, and none are set; set JOBS_RECORDS_URL"));
+        self.records.as_ref().ok_or_else(missing)
     }
 
     pub fn read(&self, message: Message) -> Delivery {

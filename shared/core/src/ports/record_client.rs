@@ -48,6 +48,11 @@ impl Record {
         serde_json::from_str(&self.value).ok()
     }
 
+    /// The value, as the JSON of a `T`.
+    pub fn value<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.json().ok_or_else(|| Error::refused("a record cannot be read; deploy the release that wrote it"))
+    }
+
     /// A record that has its partition to itself.
     pub(crate) fn only(value: &impl Serialize, expires_at: Time) -> Self {
         Self::of_json(ONLY_KEY, value, expires_at)
@@ -105,6 +110,11 @@ impl RecordClient {
         let (inner, counter) = self.parts(counter);
         let call = async move { inner.records.reserve(&counter, within, step, expires_at).await };
         self.0.breaker.call(Box::pin(call)).await
+    }
+
+    pub async fn retire(&self, partition: &str, expires_at: Time) -> Result<(), Error> {
+        let (inner, partition) = self.parts(partition);
+        self.0.breaker.call(Box::pin(async move { inner.records.retire(&partition, expires_at).await })).await
     }
 
     fn parts(&self, partition: &str) -> (Arc<Inner>, String) {

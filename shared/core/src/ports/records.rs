@@ -1,4 +1,4 @@
-//! Small versioned items under a partition and a key: all that tries, parking and debouncing need of a database.
+//! Small versioned items under a partition and a key: all that tries, parking, debouncing and flows need of a database.
 
 use std::ops::RangeInclusive;
 
@@ -29,6 +29,12 @@ pub trait Records: Send + Sync {
         step: u64,
         expires_at: Time,
     ) -> Result<Option<u64>, Error>;
+
+    /// Lets the database drop the whole partition at `expires_at`, though its records were to last longer. Only one that
+    /// keeps them in memory need do so.
+    async fn retire(&self, _partition: &str, _expires_at: Time) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Fails if the database is set up in a way that would lose this partition's records.
     async fn check(&self, _partition: &str) -> Result<(), Error> {

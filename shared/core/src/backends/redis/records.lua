@@ -20,11 +20,15 @@ if operation == 'write' then
   -- Adding comes first, so that a refusal loses nothing. The partition lives as long as its longest record.
   redis.call('ZADD', partition, 0, ARGV[6])
   if old and old ~= ARGV[6] then redis.call('ZREM', partition, old) end
-  if redis.call('PTTL', partition) < ttl then redis.call('PEXPIRE', partition, ARGV[5]) end
+  if redis.call('PTTL', partition) < ttl or redis.call('ZCARD', partition) == 1 then
+    redis.call('PEXPIRE', partition, ARGV[5])
+  end
   return 1
 elseif operation == 'delete' then
   local old, found = find(ARGV[2])
   if old and (not ARGV[3] or ARGV[3] == found) then redis.call('ZREM', partition, old) end
+elseif operation == 'retire' then
+  redis.call('PEXPIRE', partition, ARGV[2])
 elseif operation == 'read' then
   return members(ARGV[2], ARGV[3], ARGV[4])
 elseif operation == 'reserve' then

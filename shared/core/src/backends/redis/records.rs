@@ -57,6 +57,10 @@ impl Records for Redis {
         self.run(RECORDS.key(counter).arg(("reserve", within.start(), within.end(), step, ttl(expires_at)))).await
     }
 
+    async fn retire(&self, partition: &str, expires_at: Time) -> Result<(), Error> {
+        self.run(RECORDS.key(partition).arg(("retire", ttl(expires_at)))).await
+    }
+
     async fn check(&self, partition: &str) -> Result<(), Error> {
         self.refuse_eviction(partition).await
     }

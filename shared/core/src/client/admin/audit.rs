@@ -13,7 +13,6 @@ use crate::wire::{AuditEntry, keys};
 
 /// A cancel must outlast the longest stay in records, and the life of a message after that.
 pub(super) const KEPT_FOR: Duration = Duration::from_hours(400 * 24);
-const PAGE: usize = 500;
 const EXPIRED_AT_ONCE: usize = 4;
 
 impl Admin {
@@ -25,14 +24,8 @@ impl Admin {
 
     /// Every pause, resume and cancel, and every retry or deletion of failed jobs, since then. The oldest is first.
     pub async fn audit(&self, since: Time) -> Result<Vec<AuditEntry>, Error> {
-        let (records, mut first_key, mut entries) = (self.records("the audit is")?, keys::at(since, ""), Vec::new());
-        loop {
-            let page =
-                RetryBudget::BRIEF.call(|| Box::pin(records.read(keys::AUDIT, &first_key, LAST_KEY, PAGE))).await?;
-            entries.extend(page.iter().filter_map(Record::json::<AuditEntry>));
-            let Some(last) = page.get(PAGE - 1) else { return Ok(entries) };
-            first_key = last.next_key();
-        }
+        let store = self.resources.store("the audit is", RetryBudget::BRIEF)?;
+        Ok(store.between(keys::AUDIT, &keys::at(since, ""), LAST_KEY).await?.iter().filter_map(Record::json).collect())
     }
 
     /// Who acts through it.

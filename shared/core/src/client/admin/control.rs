@@ -123,7 +123,7 @@ impl Admin {
     }
 
     fn rules(&self) -> Result<&Rules, Error> {
-        self.records("pauses and cancels are")?;
+        self.resources.records("pauses and cancels are")?;
         let is_off = || Error::config("jobs.toml has `control = false`, so no job would obey; remove that, and deploy");
         self.resources.rules.as_deref().ok_or_else(is_off)
     }

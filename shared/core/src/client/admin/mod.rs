@@ -19,7 +19,6 @@ pub use self::status::QueueStatus;
 pub use self::waiting::{WaitingJob, WaitingJobs};
 use crate::client::{Parking, Resources};
 use crate::error::Error;
-use crate::ports::RecordClient;
 use crate::text;
 pub use crate::wire::{AuditEntry, Pause, Target};
 
@@ -37,13 +36,7 @@ impl Admin {
         Self { actor: text::name(actor).into(), resources }
     }
 
-    /// `what_is` begins the error for an app that has none, as in "parked jobs are".
-    fn records(&self, what_is: &str) -> Result<&RecordClient, Error> {
-        let missing = || Error::config(format!("{what_is} kept in records, and none are set; set JOBS_RECORDS_URL"));
-        self.resources.records.as_ref().ok_or_else(missing)
-    }
-
     fn parking(&self, what_is: &str) -> Result<Parking, Error> {
-        self.records(what_is).map(|_| Parking::of(&self.resources).expect("there are records"))
+        self.resources.records(what_is).map(|_| Parking::of(&self.resources).expect("there are records"))
     }
 }

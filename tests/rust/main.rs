@@ -9,6 +9,7 @@ mod fairness;
 mod filing;
 mod fuzz;
 mod guards;
+mod ids;
 mod kit;
 mod laravel;
 mod layers;

@@ -106,6 +106,9 @@ pub(crate) struct Send {
     /// Send this body as it is, for a consumer that is not lambda-jobs
     #[arg(long, value_name = "BODY")]
     pub plain: Option<String>,
+    /// An id of your own. However often it is sent, it runs as one job
+    #[arg(long, conflicts_with_all = ["file", "plain"])]
+    pub id: Option<String>,
     /// Wait this long before the job is due
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub delay: Option<Duration>,

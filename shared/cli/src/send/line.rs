@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::args;
 
-const KEYS: &str = "job, data, plain, delay, tenant, group, dedup_id, attributes, queue, tries and retention";
+const KEYS: &str = "job, data, id, plain, delay, tenant, group, dedup_id, attributes, queue, tries and retention";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +17,8 @@ pub(super) struct Line {
     job: Option<String>,
     #[serde(deserialize_with = "even_if_null")]
     data: Option<Box<RawValue>>,
+    #[serde(alias = "jobId")]
+    id: Value,
     plain: Option<String>,
     delay: Value,
     tenant: Value,
@@ -64,6 +66,8 @@ impl Line {
             .map(|tries| tries.parse())
             .transpose()
             .map_err(|_| "`tries` must be a whole number")?;
+        let id = text("id", self.id)?.or(defaults.id.clone());
+        let request = with(request, Dispatch::id, id.as_deref().map(str::trim));
         let request = with(request, Dispatch::tries, tries.or(defaults.tries));
         let request = with(request, Dispatch::delay, duration("delay", self.delay)?.or(defaults.delay));
         let request = with(request, Dispatch::retention, duration("retention", self.retention)?.or(defaults.retention));

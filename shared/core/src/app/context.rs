@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::scope::RunScope;
+use super::scope::{RunScope, StopCause};
 use crate::client::{Dispatcher, Ruling, Subject};
 use crate::error::Error;
 use crate::time::Time;
@@ -167,7 +167,7 @@ impl<S> Context<S> {
         let (core, span) = (Core(self.scope.clone()), tracing::Span::current());
         if self.scope.is_too_late_for_a_core() {
             drop(core);
-            self.scope.stop(Some("it waited for a core until too little time was left"));
+            self.scope.stop(StopCause::HandedBack("it waited for a core until too little time was left"));
             return std::future::pending().await;
         }
         let done = tokio::task::spawn_blocking(move || {

@@ -3,6 +3,7 @@
 mod context;
 mod findings;
 mod handler;
+mod id_lock;
 mod scope;
 mod state;
 mod threads;
@@ -15,7 +16,7 @@ pub use self::context::Context;
 pub use self::handler::Forwarder;
 use self::handler::erase;
 pub(crate) use self::handler::{Handler, Handlers, NotPrepared, Prepared};
-pub(crate) use self::scope::{RunScope, Stage};
+pub(crate) use self::scope::{RunScope, Stage, StopCause};
 use self::state::LazyState;
 use crate::client::Declaration;
 use crate::config::Settings;

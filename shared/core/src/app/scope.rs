@@ -1,17 +1,17 @@
 //! What a job's context shares with the engine that runs it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
+use tokio::sync::{OnceCell, SetOnce};
 use tokio::time::Instant;
 
 use super::findings::Findings;
 use super::threads::Threads;
-use crate::client::Resources;
-use crate::wire::Delivery;
+use crate::client::{HeldId, Resources};
+use crate::wire::{Delivery, IdRefusal};
 
 pub(crate) struct RunScope {
     pub delivery: Delivery,
@@ -23,14 +23,26 @@ pub(crate) struct RunScope {
     pub is_in_lane: AtomicBool,
     pub threads: Threads,
     pub findings: Findings,
+    /// Most jobs hold no id, so this is made on first use.
+    pub(super) durable: OnceLock<Box<Durable>>,
     stop: SetOnce<Stop>,
 }
 
-#[derive(Clone, Copy)]
+/// What only a run that uses its job's record has.
+#[derive(Default)]
+pub(super) struct Durable {
+    pub held: OnceCell<Result<Arc<HeldId>, IdRefusal>>,
+}
+
 pub(crate) struct Stop {
     pub at: Instant,
-    /// Why it is handed back at no cost, if it was not stopped for being out of time.
-    pub reason: Option<&'static str>,
+    pub cause: StopCause,
+}
+
+pub(crate) enum StopCause {
+    OutOfTime,
+    /// It returns at once, at no cost, for this reason.
+    HandedBack(&'static str),
 }
 
 /// How far a run has got.
@@ -58,8 +70,13 @@ impl RunScope {
             is_in_lane: AtomicBool::new(false),
             threads: Threads::default(),
             findings: Findings::default(),
+            durable: OnceLock::new(),
             stop: SetOnce::new(),
         }
+    }
+
+    pub(super) fn durable(&self) -> &Durable {
+        self.durable.get_or_init(Box::default)
     }
 
     pub fn stage(&self) -> Stage {
@@ -97,12 +114,12 @@ impl RunScope {
     }
 
     /// Tells the run to end at its next `.await`. Only the first call counts.
-    pub fn stop(&self, reason: Option<&'static str>) {
-        let _ = self.stop.set(Stop { at: Instant::now(), reason });
+    pub fn stop(&self, cause: StopCause) {
+        let _ = self.stop.set(Stop { at: Instant::now(), cause });
     }
 
-    pub fn stopped(&self) -> Option<Stop> {
-        self.stop.get().copied()
+    pub fn stopped(&self) -> Option<&Stop> {
+        self.stop.get()
     }
 
     pub async fn wait_for_stop(&self) {

@@ -2,6 +2,8 @@
 
 pub mod admin;
 mod dispatch;
+mod endings;
+mod ids;
 mod parking;
 mod payloads;
 mod registry;
@@ -14,6 +16,8 @@ mod tracking;
 pub use self::admin::Admin;
 pub(crate) use self::dispatch::UniqueLease;
 pub use self::dispatch::{Dispatch, DispatchError, Dispatched, Dispatcher};
+pub(crate) use self::endings::End;
+pub(crate) use self::ids::{HeldId, IdSlot};
 pub(crate) use self::parking::{Entry, HORIZON, Parking, Start, ToPark};
 pub(crate) use self::registry::{Declaration, Registry};
 pub(crate) use self::resources::Resources;

@@ -34,12 +34,26 @@ impl Resources {
     }
 
     pub async fn save_status(&self, status: &JobStatus, retries: RetryBudget) -> Result<(), Error> {
+        self.save_status_if(Expected::Anything, status, retries).await
+    }
+
+    pub async fn save_status_if(
+        &self,
+        expected: Expected,
+        status: &JobStatus,
+        retries: RetryBudget,
+    ) -> Result<(), Error> {
         let is_held = status.state == State::Failed || (status.state == State::Waiting && status.due.is_none());
         let expires_at = status.due.unwrap_or(status.since) + if is_held { KEPT_WHILE_HELD } else { KEPT_FOR };
         let record =
             Record::of_json(if status.state == State::Completed { COMPLETED } else { STATE }, status, expires_at);
         let (records, partition) = (self.tracking()?, keys::tracked(&status.id));
-        retries.call(|| Box::pin(records.write(&partition, record.clone(), Expected::Anything))).await.map(drop)
+        retries.call(|| Box::pin(records.write(&partition, record.clone(), expected))).await.map(drop)
+    }
+
+    /// For a new job under the id of one that succeeded.
+    pub async fn forget_success(&self, id: &str) -> Result<(), Error> {
+        self.tracking()?.delete(&keys::tracked(id), COMPLETED, None).await
     }
 
     pub async fn save_progress(&self, id: &str, progress: Progress) -> Result<(), Error> {

@@ -77,7 +77,7 @@ async fn acknowledge(
 async fn apply_effects(engine: &Engine, jobs: &mut [&mut Decided], deadline: Instant) {
     let mut open: Vec<_> = jobs.iter_mut().collect();
     while !open.is_empty() {
-        let decisions: Vec<_> = open.iter().map(|job| (&*job.run, &job.decision)).collect();
+        let decisions: Vec<_> = open.iter().map(|job| &***job).collect();
         let results = Box::pin(effects::apply(engine, &decisions, RetryBudget::until(deadline))).await;
         for (job, result) in std::mem::take(&mut open).into_iter().zip(results) {
             match (result, job.decision.fallback.take()) {

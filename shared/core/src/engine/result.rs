@@ -5,13 +5,15 @@ use std::time::Duration;
 use crate::error::Error;
 use crate::job::{HandlerResult, JobError};
 use crate::time::Time;
-use crate::wire::{Appointment, Line};
+use crate::wire::{Appointment, IdRefusal, Line};
 
 /// Why the job ended, or why it did not start.
 #[derive(Clone, Debug)]
 pub(crate) enum RunResult {
     Completed,
     Cancelled(String),
+    /// Another delivery stands for the job, or has ended it. This is no ending of the job.
+    Duplicate(String),
     Expired,
     /// It costs a try. `wait` replaces the backoff.
     Errored {
@@ -62,6 +64,8 @@ pub(crate) struct RunEnd {
     pub timing: Option<Timing>,
     /// The job's code is still on a thread, and cannot be stopped.
     pub is_blocked: bool,
+    /// It has the lock on its job's id.
+    pub holds_id: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +97,7 @@ impl RunResult {
 
     /// Whether the job is over, and nobody would want it run again.
     pub fn is_done(&self) -> bool {
-        matches!(self, Self::Completed | Self::Cancelled(_))
+        matches!(self, Self::Completed | Self::Cancelled(_) | Self::Duplicate(_))
     }
 }
 
@@ -101,6 +105,18 @@ impl RunResult {
 impl From<Error> for RunResult {
     fn from(error: Error) -> Self {
         Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<IdRefusal> for RunResult {
+    fn from(refusal: IdRefusal) -> Self {
+        match refusal {
+            IdRefusal::InUse => Self::held("this job is running elsewhere"),
+            IdRefusal::Duplicate => Self::Duplicate("duplicate: a job with this id has been dispatched before".into()),
+            IdRefusal::HasFailed => {
+                Self::Fatal("the job with this id has failed; retry it from the failed jobs".into())
+            }
+        }
     }
 }
 
@@ -119,7 +135,7 @@ impl From<JobError> for RunResult {
 impl RunEnd {
     /// The end of a delivery whose handler never started.
     pub fn unstarted(result: RunResult) -> Self {
-        Self { result, timing: None, is_blocked: false }
+        Self { result, timing: None, is_blocked: false, holds_id: false }
     }
 
     /// Whether the next job of its FIFO group may start at once, before this one is decided.

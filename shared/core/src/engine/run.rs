@@ -12,7 +12,7 @@ use super::permit::Permits;
 use super::result::{RunEnd, RunResult, Timing};
 use super::source::Mode;
 use super::time_budget::TimeBudget;
-use crate::app::{RunScope, Stage};
+use crate::app::{RunScope, Stage, StopCause};
 use crate::client::Resources;
 use crate::telemetry::spans;
 use crate::text;
@@ -83,11 +83,16 @@ impl Run {
     pub(super) fn end_by_stop(&self, is_blocked: bool) -> RunEnd {
         let stop = self.scope.stopped();
         let stopped_at = stop.map_or_else(Instant::now, |stop| stop.at);
-        if let Some(reason) = stop.and_then(|stop| stop.reason) {
-            return self.end(RunResult::Released(reason), stopped_at, is_blocked);
-        }
+        let result = match stop.map(|stop| &stop.cause) {
+            Some(StopCause::HandedBack(reason)) => RunResult::Released(reason),
+            Some(StopCause::OutOfTime) | None => self.out_of_time(stopped_at),
+        };
+        self.end(result, stopped_at, is_blocked)
+    }
+
+    fn out_of_time(&self, stopped_at: Instant) -> RunResult {
         let errored = |reason: String| RunResult::Errored { reason, wait: None };
-        let result = match self.scope.stage() {
+        match self.scope.stage() {
             Stage::Waiting => NO_TIME_TO_START,
             Stage::BuildingState { .. } => RunResult::Unavailable(
                 "the app's state was not built in time; check what it connects to, or raise `state_timeout`".into(),
@@ -100,8 +105,7 @@ impl Run {
                 "timed out: it had the whole invocation; raise `Timeout` in template.yaml, or use a worker".into(),
             ),
             Stage::Started { .. } => RunResult::Released("it started late or waited for a core, and was cut off"),
-        };
-        self.end(result, stopped_at, is_blocked)
+        }
     }
 
     fn end(&self, result: RunResult, ended_at: Instant, is_blocked: bool) -> RunEnd {
@@ -109,7 +113,7 @@ impl Run {
             Stage::Started { at, waited } => Some(Timing { waited, ran: ended_at - at }),
             Stage::Waiting | Stage::BuildingState { .. } => None,
         };
-        RunEnd { result, timing, is_blocked }
+        RunEnd { result, timing, is_blocked, holds_id: self.scope.held_id().is_some() }
     }
 
     /// The span that everything logged about this job belongs to.

@@ -45,8 +45,9 @@ impl Gate for DropOvertaken {
 }
 
 fn is_debounced(delivery: &Delivery) -> bool {
-    // On FIFO no newer job can arrive while one waits. A job that an operator retries is meant to run.
-    delivery.policy.debounce.is_some() && !delivery.message.is_fifo() && !delivery.retry_state.renewed
+    let is_meant_to_run = || delivery.retry_state.renewed || delivery.must_hold_id();
+    // On FIFO no newer job can arrive while one waits.
+    delivery.policy.debounce.is_some() && !delivery.message.is_fifo() && !is_meant_to_run()
 }
 
 /// Changes a burst for one job, and says whether that job may go on.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crate::app::RunScope;
+use crate::app::{RunScope, StopCause};
 use crate::engine::{Run, RunResult};
 use crate::error::Error;
 use crate::ports::{Claim, LeaseClient, LeaseEnd, new_owner};
@@ -81,7 +81,8 @@ impl Lease {
                         id = run.delivery.id(),
                         "a lease was lost to another job, so this one stops"
                     );
-                    return run.stop(Some("it lost its guard's lease to another job, and was stopped"));
+                    return run
+                        .stop(StopCause::HandedBack("it lost its guard's lease to another job, and was stopped"));
                 }
                 Err(error) => tracing::warn!(%error, key = self.key, "a guard's lease could not be renewed"),
             }
@@ -126,7 +127,7 @@ impl Denied {
     /// The result for a run that needed to be the only one of `subject`.
     pub fn for_duplicate_of(self, subject: &str) -> RunResult {
         match self {
-            Self::Done => RunResult::Cancelled(format!("duplicate: {subject} has already run")),
+            Self::Done => RunResult::Duplicate(format!("duplicate: {subject} has already run")),
             Self::Full => RunResult::held(format!("{subject} is running elsewhere")),
             Self::StoreFailed(error) => error.into(),
         }

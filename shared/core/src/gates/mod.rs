@@ -3,6 +3,7 @@
 mod control;
 mod debounce;
 mod firing;
+mod id;
 mod lease;
 mod limits;
 mod once;
@@ -21,6 +22,7 @@ pub(crate) fn all_gates(resources: &Resources) -> Gates {
             Box::new(unique::FreeAtEnd),
             Box::new(limits::PassOnWake),
             Box::new(firing::Firing),
+            Box::new(id::HoldId),
             control(),
         ],
         // Limits and the last two come late, because what they do is not undone if the job is then held.

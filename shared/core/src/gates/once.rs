@@ -16,7 +16,8 @@ pub(super) struct Once;
 #[async_trait]
 impl Gate for Once {
     fn applies_to(&self, delivery: &Delivery) -> bool {
-        delivery.policy.once == Some(true)
+        // The record of an id does all that this does.
+        delivery.policy.once == Some(true) && !delivery.must_hold_id()
     }
 
     async fn before_run(&self, run: &Run, _: Option<&str>) -> Result<(), RunResult> {

@@ -14,6 +14,9 @@ pub(crate) struct Body<'a> {
     pub job: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tries: Option<u32>,
+    /// The id that the caller gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<&'a str>,
     pub data: &'a RawValue,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenant: Option<&'a str>,
@@ -44,6 +47,7 @@ impl<'a> Body<'a> {
             display_name: without_method(job),
             job,
             max_tries: None,
+            job_id: None,
             data,
             tenant: None,
             retention: None,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::decode::MAX_ID_BYTES;
 use crate::job::{Per, Policy};
+use crate::text;
 use crate::time::Time;
 use crate::wire::{
     Attributes, Decoded, Extras, JobStatus, Message, Notification, Origin, RetryState, State, TraceParent, limits,
@@ -150,6 +151,22 @@ impl Delivery {
         let in_body = self.job().and_then(|job| job.id.as_deref());
         let candidates = [self.retry_state.id.as_deref(), in_body];
         candidates.into_iter().flatten().find(|id| (1..=MAX_ID_BYTES).contains(&id.len())).unwrap_or(&self.message.id)
+    }
+
+    pub fn has_own_id(&self) -> bool {
+        self.extras().is_some_and(|extras| extras.has_own_id)
+    }
+
+    /// Whether it must hold its id in records before anything else is done with it.
+    pub fn must_hold_id(&self) -> bool {
+        // The lease of `once` does not tell how a job ended.
+        let needs_its_ending = || self.policy.once == Some(true) && self.is_tracked();
+        self.has_records && (self.has_own_id() || self.retry_state.held || needs_its_ending())
+    }
+
+    /// What all the copies of one dispatch have in common, since each keeps the body byte for byte.
+    pub fn dispatch_digest(&self) -> String {
+        text::digest(&[self.name().unwrap_or_default(), &self.message.body])
     }
 
     pub fn tenant(&self) -> Option<&str> {

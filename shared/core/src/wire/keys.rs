@@ -98,6 +98,10 @@ pub(crate) fn tracked(id: &str) -> String {
     format!("tracked:{}", text::digest(&[id]))
 }
 
+pub(crate) fn id(id: &str) -> String {
+    format!("id:{}", text::digest(&[id]))
+}
+
 /// The filed jobs, in order of failure.
 pub(crate) const FAILED: &str = "failed";
 pub(crate) const FAILED_IDS: &str = "failed:ids";

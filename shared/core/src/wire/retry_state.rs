@@ -58,6 +58,9 @@ pub(crate) struct RetryState {
     /// This firing has been started, so it is no longer one to skip.
     #[serde(skip_serializing_if = "is_default")]
     pub started: bool,
+    /// It has held its id in records, so each delivery must take that first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: bool,
     /// It came back from the failed queue, so the times in its body no longer bind it.
     #[serde(skip_serializing_if = "is_default")]
     pub renewed: bool,
@@ -108,14 +111,14 @@ impl RetryState {
     }
 
     pub fn renew(self) -> Self {
-        Self { id: self.id, schedule: self.schedule, renewed: true, ..Self::default() }
+        Self { id: self.id, schedule: self.schedule, held: self.held, renewed: true, ..Self::default() }
     }
 
     /// What a dead letter keeps: enough to list the job, and to start it afresh.
     pub fn for_dead_letter(&self, id: &str, failure: Failure) -> Self {
         // A producer can write this attribute too, and a long name must not crowd out the reason.
         let schedule = self.schedule.as_deref().map(|name| text::name(name).into());
-        Self { id: Some(id.into()), schedule, failed: Some(Box::new(failure)), ..Self::default() }
+        Self { id: Some(id.into()), schedule, held: self.held, failed: Some(Box::new(failure)), ..Self::default() }
     }
 
     /// Notes how far a scheduled job has got, so that its copy is neither claimed nor skipped as a new firing.

@@ -10,7 +10,7 @@ use super::encode::{Encoded, Gap, Refusal, Uniqueness, Written};
 use super::payload::Payload;
 use super::unique::{self, MAX_WAIT_FOR_OTHER, UniqueLease};
 use super::{DispatchError, Dispatched, Dispatcher};
-use crate::ports::{HELD_BACK, batches, side_by_side};
+use crate::ports::{Expected, HELD_BACK, batches, side_by_side};
 use crate::time::Time;
 
 pub(super) type DispatchResult = Result<Dispatched, DispatchError>;
@@ -90,8 +90,10 @@ impl Dispatcher {
                 writes.push(upload.map(move |stored| (place, stored)).boxed());
             }
             if let Some(status) = &written.status {
-                writes
-                    .push(self.resources.save_status(status, self.retries).map(move |stored| (place, stored)).boxed());
+                // A second dispatch under one id must not change how the first stands.
+                let expected = if written.has_own_id { Expected::Nothing } else { Expected::Anything };
+                let save = self.resources.save_status_if(expected, status, self.retries);
+                writes.push(save.map(move |stored| (place, stored)).boxed());
             }
         }
         let mut claims: Vec<_> = chunk.iter().map(|_| Clearance::MaySend).collect();

@@ -14,7 +14,8 @@ use crate::job::{Policy, Unique, data_key};
 use crate::text;
 use crate::time::millis;
 use crate::wire::{
-    Body, JobStatus, Outgoing, QueueUrl, RETRY_STATE_ATTRIBUTE, State, Target, keys, limits, without_method,
+    Body, JobStatus, MAX_ID_BYTES, Outgoing, QueueUrl, RETRY_STATE_ATTRIBUTE, State, Target, keys, limits,
+    without_method,
 };
 
 pub(super) struct Encoded {
@@ -32,6 +33,7 @@ pub(super) struct Written {
     pub payload: Option<Payload>,
     /// What must be in records before then, for a tracked job.
     pub status: Option<Box<JobStatus>>,
+    pub has_own_id: bool,
 }
 
 pub(super) struct Uniqueness {
@@ -142,6 +144,9 @@ impl Dispatcher {
         if name.trim().is_empty() || request.tries == Some(0) || request.retention == Some(Duration::ZERO) {
             return Err("a job needs a name, at least one try, and a retention longer than zero".into());
         }
+        if let Some(id) = &request.id {
+            check_id(id)?;
+        }
         if self.refuses_unknown_jobs {
             self.resources.check_job(name, data.get())?;
         }
@@ -172,17 +177,19 @@ impl Dispatcher {
         let span = |unique: Unique| {
             if request.dedup_id.is_some() { Duration::ZERO } else { request.delay.saturating_add(unique.span) }
         };
-        let id =
+        let uuid =
             if lock.is_some() { unique::new_id(self.resources.clock.now()) } else { uuid::Uuid::new_v4().to_string() };
+        let id = request.id.clone().unwrap_or_else(|| uuid.clone());
         let body = Body {
             max_tries: request.tries,
+            job_id: request.id.as_deref(),
             tenant: request.tenant.as_deref(),
             retention: request.retention.map(|retention| retention.as_secs_f64()),
             due_at: message.delay.map(|delay| self.resources.clock.now() + delay),
             depth: Some(self.depth).filter(|depth| *depth > 0),
             unique: lock.as_deref(),
             debounce_order: policy.debounce.map(|_| self.debounce_order(request.delay)),
-            ..Body::new(&id, name, data)
+            ..Body::new(&uuid, name, data)
         };
         let status = policy.is_tracked().then(|| {
             let state = if body.due_at.is_some() { State::Waiting } else { State::Queued };
@@ -191,10 +198,10 @@ impl Dispatcher {
         });
         message.body = body.to_json();
         let payload = self.move_to_payload(message, body, request.delay)?;
-        if request.delay > limits::MAX_DELAY && !limits::has_room_for_retry_state(&message.body, &message.attributes) {
-            return Err(
-                "a delay over 15 minutes needs one free attribute of the 10, and 512 free bytes; make room".into()
-            );
+        let needs_room = request.delay > limits::MAX_DELAY || request.id.is_some();
+        if needs_room && !limits::has_room_for_retry_state(&message.body, &message.attributes) {
+            let subject = if request.id.is_some() { "a job with an id" } else { "a delay over 15 minutes" };
+            return Err(format!("{subject} needs one free attribute of the 10, and 512 free bytes; make room"));
         }
         if request.delay > limits::MAX_DELAY
             && !message.queue.is_fifo()
@@ -212,11 +219,22 @@ impl Dispatcher {
                 target: Target::new(Some(name), request.tenant.as_deref()),
             })
         });
-        Ok(Written { id: Some(id), unique: lease, payload, status })
+        Ok(Written { id: Some(id), unique: lease, payload, status, has_own_id: request.id.is_some() })
     }
 }
 
+fn check_id(id: &str) -> Result<(), String> {
+    // An unset shell variable must not make every job a duplicate of the first.
+    if id.is_empty() || id.trim() != id || id.len() > MAX_ID_BYTES {
+        return Err(format!("an id takes 1 to {MAX_ID_BYTES} bytes, with no space at either end; correct it"));
+    }
+    Ok(())
+}
+
 fn refuse_what_needs_an_envelope(request: &Request, subject: &str) -> Result<(), String> {
+    if request.id.is_some() {
+        return Err(format!("{subject} has no place for an id; send a job to a queue without a route"));
+    }
     if request.delay > limits::MAX_DELAY {
         return Err(format!("{subject} can be delayed by at most 15 minutes (900 s), which is SQS's limit"));
     }

@@ -24,6 +24,7 @@ pub(super) struct Request {
     pub content: Content,
     /// Why there is no content: its source could not be read.
     pub unreadable: Option<String>,
+    pub id: Option<String>,
     pub queue: Option<String>,
     pub delay: Duration,
     pub tenant: Option<String>,
@@ -86,6 +87,13 @@ impl<J: Job> From<J> for Dispatch {
 }
 
 impl<To> Dispatch<To> {
+    /// Gives the job an id of your own, of up to 128 bytes. Where the app has records, it then runs as one job however
+    /// often it is dispatched: the id is held until 7 days after the job has ended, and for as long as it is failed.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.request.id = Some(id.into());
+        self
+    }
+
     /// Waits this long before the job is due. Any length; not on a FIFO queue.
     pub fn delay(mut self, delay: Duration) -> Self {
         self.request.delay = delay;

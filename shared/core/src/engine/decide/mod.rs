@@ -42,14 +42,32 @@ pub(crate) enum Effect {
     DeadLetter { tries: u32 },
     /// Keep the outcome in a tracked job's record. This is done before any other effect.
     Track,
+    /// Say in its id's record where the job stands, and free its lock. This too comes first.
+    Unlock,
+    /// Record the job's ending, and send what that leads to. This comes last, once any dead letter is safe.
+    End,
 }
 
 /// `jitter` is a random number from 0 to 1. It spreads out jobs that would otherwise return together.
 pub(super) fn decide(delivery: &Delivery, end: &RunEnd, now: Time, jitter: f64) -> Decision {
     let decision = Case { delivery, end, now, jitter, path: delivery.return_path }.decide();
-    // A job that is handed back unstarted stands where it stood.
-    let has_changed = end.has_started() || decision.outcome != Outcome::Released;
-    if delivery.is_tracked() && has_changed { decision.tracked() } else { decision }
+    with_records(decision, delivery, end)
+}
+
+/// Adds, to a decision and its fallbacks, the effects that keep the job's records in step with it.
+fn with_records(mut decision: Decision, delivery: &Delivery, end: &RunEnd) -> Decision {
+    decision.fallback = decision.fallback.map(|fallback| Box::new(with_records(*fallback, delivery, end)));
+    // A job stands where it stood after a duplicate, and when it is handed back unstarted.
+    let has_changed =
+        !matches!(end.result, RunResult::Duplicate(_)) && (end.has_started() || decision.outcome != Outcome::Released);
+    if delivery.is_tracked() && has_changed {
+        decision.effects.push(Effect::Track);
+    }
+    if !decision.outcome.is_final() {
+        // A job that is still on a thread keeps its lock.
+        return if end.holds_id && !end.is_blocked { decision.after(Effect::Unlock) } else { decision };
+    }
+    if end.holds_id || delivery.must_hold_id() { decision.after(Effect::End) } else { decision }
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +89,9 @@ impl Case<'_> {
                 Self { path: ReturnPath::Parking, ..self }.decide()
             }
             RunResult::Completed => Decision::acknowledge(Outcome::Completed, ""),
-            RunResult::Cancelled(reason) => Decision::acknowledge(Outcome::Cancelled, reason),
+            RunResult::Cancelled(reason) | RunResult::Duplicate(reason) => {
+                Decision::acknowledge(Outcome::Cancelled, reason)
+            }
             RunResult::Expired => {
                 let reason = "expired: past its retention";
                 match delivery.policy.on_expiry {
@@ -184,6 +204,7 @@ impl Case<'_> {
         state.first_sent = Some(delivery.lifetime_start).filter(|sent| Some(*sent) > state.first_due);
         state.dispatched = Some(delivery.dispatched_at()).filter(|at| Some(*at) != state.first_due);
         state.due = Some(due);
+        state.held |= self.end.holds_id;
         match result {
             RunResult::Errored { .. } => (state.failures, state.holds) = (delivery.attempt(), 0),
             RunResult::Snoozed(_) => state.holds = 0,
@@ -231,11 +252,6 @@ impl Decision {
         Self { fallback: Some(Box::new(fallback)), ..self }
     }
 
-    fn tracked(mut self) -> Self {
-        self.fallback = self.fallback.map(|fallback| Box::new(fallback.tracked()));
-        self.after(Effect::Track)
-    }
-
     /// When the job comes back, unless it waits to be woken.
     pub fn due(&self) -> Option<Time> {
         self.effects.iter().find_map(|effect| match effect {
@@ -247,6 +263,10 @@ impl Decision {
 
     pub fn parks(&self) -> bool {
         self.effects.iter().any(|effect| matches!(effect, Effect::Park(_)))
+    }
+
+    pub fn dead_letters(&self) -> bool {
+        self.effects.iter().any(|effect| matches!(effect, Effect::DeadLetter { .. }))
     }
 
     /// Whether committing it takes more than an acknowledgement.

@@ -94,7 +94,7 @@ impl Given {
             delivery.use_records(None);
         }
         let timing = self.has_started.then_some(Timing { waited: Duration::ZERO, ran: Duration::ZERO });
-        decide(&delivery, &RunEnd { result, timing, is_blocked: false }, NOW, self.jitter)
+        decide(&delivery, &RunEnd { result, timing, is_blocked: false, holds_id: false }, NOW, self.jitter)
     }
 }
 
@@ -133,6 +133,8 @@ fn in_words(decision: &Decision) -> String {
         Effect::SaveState(state) => format!("save {} failures", state.failures),
         Effect::DeadLetter { tries } => format!("dead letter after {tries}"),
         Effect::Track => "track".into(),
+        Effect::Unlock => "unlock".into(),
+        Effect::End => "end".into(),
     }));
     words.push(if decision.acknowledge { "ack" } else { "keep" }.into());
     words.join(", ")

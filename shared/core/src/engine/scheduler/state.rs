@@ -10,7 +10,7 @@ use super::super::run::Run;
 use super::super::source::Mode;
 use super::entry::Entry;
 use super::ready_set::ReadySet;
-use crate::app::Stage;
+use crate::app::{Stage, StopCause};
 use crate::wire::Delivery;
 
 /// How long a stopped job has to let go of its thread before it counts as blocking it.
@@ -158,7 +158,7 @@ impl State {
         }
         for Entry { run, .. } in &self.running {
             if is_cut_off || run.scope.times_out_at().is_some_and(|at| now >= at) {
-                run.scope.stop(None);
+                run.scope.stop(StopCause::OutOfTime);
                 self.has_stopped_any = true;
             }
         }
@@ -174,7 +174,7 @@ impl State {
 
     pub fn stop_all(&mut self) {
         self.waiting.take_all();
-        self.running.iter().for_each(|entry| entry.run.scope.stop(None));
+        self.running.iter().for_each(|entry| entry.run.scope.stop(StopCause::OutOfTime));
     }
 
     fn release_if_closed(&mut self) {

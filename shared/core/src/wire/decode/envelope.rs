@@ -20,6 +20,7 @@ pub(super) struct Envelope<'a> {
     job: Field<'a>,
     data: Field<'a>,
     uuid: Field<'a>,
+    job_id: Field<'a>,
     #[serde(alias = "max_tries")]
     max_tries: Field<'a>,
     backoff: Field<'a>,
@@ -82,6 +83,9 @@ impl<'a> Envelope<'a> {
 
     fn read_metadata(&self, job: &mut Decoded) -> Result<(), String> {
         job.id = metadata::read("uuid", self.uuid, metadata::ID)?;
+        if let Some(id) = metadata::read("jobId", self.job_id, metadata::ID)? {
+            (job.id, job.extras.get_or_insert_default().has_own_id) = (Some(id), true);
+        }
         job.tenant = metadata::read("tenant", self.tenant, metadata::NAME)?;
         if self.has_extras() {
             self.read_extras(job.extras.get_or_insert_default())?;

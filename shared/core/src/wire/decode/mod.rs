@@ -46,6 +46,8 @@ pub struct Decoded {
 pub(crate) struct Extras {
     /// Why one of the values cannot be read. Such a job is dead-lettered, under its own name.
     pub problem: Option<String>,
+    /// Its id is its caller's, and so names one job.
+    pub has_own_id: bool,
     pub overrides: Option<Policy>,
     pub retry_until: Option<Time>,
     pub unique: Option<String>,

@@ -103,12 +103,20 @@ impl FailedJobs {
         }
     }
 
-    /// Deletes jobs for good.
+    /// Deletes jobs for good, and frees their ids.
     #[must_use = "a job whose result is an error has not been deleted"]
     pub async fn forget<'a>(&mut self, jobs: impl IntoIterator<Item = &'a FailedJob>) -> Results {
         let jobs: Vec<_> = jobs.into_iter().collect();
         self.audit("forget", jobs.len()).await;
-        self.delete(jobs).await
+        let (deleted, resources) = (self.delete(jobs.clone()).await, &self.admin.resources);
+        let free_id = async |job: &FailedJob, deleted: Result<(), Error>| {
+            deleted?;
+            resources
+                .free_failed_id(&job.id)
+                .await
+                .map_err(|error| error.context("it is deleted, but its id is still held"))
+        };
+        side_by_side(jobs.into_iter().zip(deleted).map(|(job, deleted)| free_id(job, deleted).boxed()).collect()).await
     }
 
     async fn delete(&mut self, jobs: Vec<&FailedJob>) -> Results {

@@ -6,13 +6,14 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::FailedJob;
-use crate::client::{Admin, Entry};
+use crate::client::{Admin, End, Entry, IdSlot};
 use crate::error::Error;
 use crate::job::Outcome;
 use crate::ports::{Expected, Record, RetryBudget, side_by_side};
 use crate::telemetry::OutcomeLine;
 use crate::text;
-use crate::wire::{IndexEntry, Message, Parked, State, TraceParent, keys};
+use crate::time::Time;
+use crate::wire::{IndexEntry, JobStatus, MAX_ABSENCE, Message, Parked, State, TraceParent, keys};
 
 /// Keeps the order of a FIFO group's jobs that failed in one millisecond.
 static SEQUENCE: AtomicU32 = AtomicU32::new(0);
@@ -54,7 +55,23 @@ impl Admin {
             let _ = retries.within_deadline(job.track_as(State::Failed, &self.resources)).await;
         }
         let (entry, chunks) = Entry::with_key(keys::FAILED.into(), &index.key, expires_at, parked);
-        parking.store(&entry, &chunks, retries).await
+        parking.store(&entry, &chunks, retries).await?;
+        self.conclude(&job, expires_at, retries).await
+    }
+
+    /// Ends the jobs that no engine has seen fail, and has their records last as long as the dead letter.
+    async fn conclude(&self, job: &FailedJob, expires_at: Time, retries: RetryBudget) -> Result<(), Error> {
+        let now = self.resources.clock.now();
+        for delivery in &job.deliveries(&self.resources) {
+            if job.tries.is_none() {
+                let reason = Some(text::reason(&job.reason).into());
+                let status = Some(JobStatus { reason, attempt: 0, ..delivery.status(State::Failed, now) });
+                let end = End { delivery, status, holds_id: delivery.must_hold_id() };
+                self.resources.conclude(&[end], retries).await.remove(0)?;
+            }
+            IdSlot::of(&self.resources, delivery, retries)?.keep_until(expires_at + MAX_ABSENCE).await?;
+        }
+        Ok(())
     }
 }
 

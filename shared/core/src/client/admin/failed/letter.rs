@@ -161,6 +161,13 @@ impl FailedJob {
         }
     }
 
+    /// The jobs in it, as an engine with records would see them.
+    pub(super) fn deliveries(&self, resources: &Resources) -> Vec<Delivery> {
+        let mut deliveries = deliveries(resources, &self.message, self.source.as_ref()).unwrap_or_default();
+        deliveries.iter_mut().for_each(|delivery| delivery.use_records(None));
+        deliveries
+    }
+
     /// The messages that give it a fresh start. `fallback` is for one whose source is not known.
     pub(super) async fn renewals(
         &self,

@@ -15,7 +15,7 @@ use crate::wire::{JobStatus, State};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Story {
-    /// Where it stands. Only a tracked job is ever seen to be running.
+    /// Where it stands. Only a job that is tracked, or has its own id or steps, is ever seen to be running.
     pub status: JobStatus,
     /// Each of its deliveries, oldest first. Empty if there is no log to read.
     pub events: Vec<Event>,
@@ -62,8 +62,10 @@ impl Admin {
         if self.resources.records.is_none() {
             return Ok(None);
         }
-        let (tracked, filed) = tokio::try_join!(self.resources.read_status(id), self.filed_with_id(id))?;
-        Ok(tracked.or_else(|| filed.last().map(|job| job.status(State::Failed, job.failed_at))))
+        let (tracked, filed, held) =
+            tokio::try_join!(self.resources.read_status(id), self.filed_with_id(id), self.resources.read_id(id))?;
+        let filed = filed.last().map(|job| job.status(State::Failed, job.failed_at));
+        Ok(tracked.or(filed).or(held.map(|record| record.status)))
     }
 
     /// This reads every parked job, so it comes last.

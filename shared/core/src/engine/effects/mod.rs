@@ -1,11 +1,14 @@
 //! Carries out effects, ten to a call.
 
+mod records;
+
 use std::time::Duration;
 
 use futures_util::FutureExt;
 
 use super::Engine;
-use super::decide::{Decision, Effect};
+use super::commit::Decided;
+use super::decide::Effect;
 use super::run::Run;
 use super::tries::TriesRecord;
 use crate::client::{Parking, Resources, ToPark};
@@ -13,9 +16,7 @@ use crate::error::Error;
 use crate::ports::{RetryBudget, batches, side_by_side};
 use crate::text;
 use crate::time::Time;
-use crate::wire::{
-    Delivery, Failure, JobStatus, Origin, Outgoing, RETRY_STATE_ATTRIBUTE, Receipt, RetryState, State, limits,
-};
+use crate::wire::{Delivery, Failure, Origin, Outgoing, RETRY_STATE_ATTRIBUTE, Receipt, RetryState, limits};
 
 /// Below this age, a message is safe from any likely retention period, so the queue is not asked for its own.
 const MIN_AGE_TO_CHECK: Duration = Duration::from_hours(1);
@@ -31,17 +32,14 @@ enum Call<'a> {
 }
 
 /// Carries out every effect of each decision, and tells for each decision whether all of them succeeded.
-pub(super) async fn apply(
-    engine: &Engine,
-    decisions: &[(&Run, &Decision)],
-    retries: RetryBudget,
-) -> Vec<Result<(), Error>> {
+pub(super) async fn apply(engine: &Engine, jobs: &[&Decided], retries: RetryBudget) -> Vec<Result<(), Error>> {
     let (queue, now) = (&*engine.resources().queue, engine.now());
+    let mut results = vec![Ok(()); jobs.len()];
     // Once a copy is sent, its next run may write a newer state.
-    let mut results = track(engine, decisions, retries).await;
+    records::save_states(engine, jobs, &mut results, retries).await;
     let (mut messages, mut senders, mut waits, mut states) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut to_park, mut parkers) = (Vec::new(), Vec::new());
-    for (index, (run, decision)) in decisions.iter().enumerate() {
+    for (index, Decided { run, decision, .. }) in jobs.iter().enumerate() {
         let effects = if results[index].is_ok() { &decision.effects[..] } else { &[] };
         for effect in effects {
             match call_for(engine, run, effect, &decision.reason, now).await {
@@ -62,7 +60,7 @@ pub(super) async fn apply(
     }
     let hiding = async {
         // A message must not be visible before its state is saved.
-        save_states(&states, retries).await;
+        save_tries(&states, retries).await;
         batches::set_visibility(queue, &waits, now, retries).await
     };
     let (sent, hidden, parked) =
@@ -72,6 +70,7 @@ pub(super) async fn apply(
             results[index] = Err(error);
         }
     }
+    records::end(engine, jobs, &mut results, retries).await;
     // A message whose visibility could not be set still returns, so that is no failure of its decision.
     warn_of_failures(&hidden, "will return after their queue's own visibility timeout");
     warn_of_failures(&results, "could not be committed, and stay with their source");
@@ -79,34 +78,6 @@ pub(super) async fn apply(
     for (index, parked) in parkers.into_iter().zip(parked) {
         // Whatever went wrong with records, the queue can take the job.
         results[index] = parked.map_err(|error| Error::refused(error.to_string()));
-    }
-    results
-}
-
-/// Fails only the decisions that end a job. The state of one that comes back is put right by its next delivery.
-async fn track(engine: &Engine, decisions: &[(&Run, &Decision)], retries: RetryBudget) -> Vec<Result<(), Error>> {
-    let (retries, mut saves) = (retries.first_half(MAX_RECORDS_TIME), Vec::new());
-    for (index, (run, decision)) in decisions.iter().enumerate() {
-        if decision.effects.contains(&Effect::Track) {
-            let (progress, result) = run.scope.findings.all();
-            let status = JobStatus {
-                reason: Some(decision.reason.clone()).filter(|reason| !reason.is_empty()),
-                due: decision.due(),
-                progress,
-                result,
-                ..run.delivery().status(State::after(decision.outcome), engine.now())
-            };
-            saves.push(async move { (index, engine.resources().save_status(&status, retries).await) }.boxed());
-        }
-    }
-    let mut results = vec![Ok(()); decisions.len()];
-    for (index, saved) in side_by_side(saves).await {
-        match saved {
-            Err(error) if !decisions[index].1.outcome.is_final() => {
-                tracing::warn!(%error, "a tracked job's state could not be saved, and is out of date until it returns");
-            }
-            saved => results[index] = saved,
-        }
     }
     results
 }
@@ -119,7 +90,7 @@ async fn park(engine: &Engine, jobs: &[ToPark], retries: RetryBudget) -> Vec<Res
 }
 
 /// A message whose state is not saved still returns, as after any outage, with no try counted.
-async fn save_states(states: &[(TriesRecord, &RetryState)], retries: RetryBudget) {
+async fn save_tries(states: &[(TriesRecord, &RetryState)], retries: RetryBudget) {
     let retries = retries.first_half(MAX_RECORDS_TIME);
     let saves = states.iter().map(|(record, state)| retries.call(|| record.save(state).boxed()).boxed());
     let saved = side_by_side(saves.collect()).await;
@@ -142,7 +113,7 @@ async fn call_for<'a>(
             limits::check(&copy).map_err(Error::refused)?;
             return Ok(Call::Park(Box::new(ToPark::new(delivery, copy, state, reason, now))));
         }
-        Effect::Track => return Ok(Call::Done),
+        Effect::Track | Effect::Unlock | Effect::End => return Ok(Call::Done),
         Effect::SaveState(state) => {
             let record = TriesRecord::of(&delivery.message, resources).expect("only records save a state");
             return Ok(Call::SaveState(record, state));

@@ -1,0 +1,107 @@
+//! An id names one job. Its record says which dispatch holds it, which delivery may run it, and how it ended.
+
+mod held;
+
+pub(crate) use self::held::HeldId;
+use super::{Resources, Store};
+use crate::error::Error;
+use crate::ports::{Record, RetryBudget};
+use crate::text;
+use crate::time::Time;
+use crate::wire::{Delivery, IdRecord, JobStatus, MAX_ABSENCE, State, keys};
+
+/// The key of a caller's id. Other ids may be shared by several jobs, as by the subscribers of one SNS message.
+const OWN_ID: &str = "-";
+
+/// Where one delivery's record is.
+pub(crate) struct IdSlot {
+    store: Store,
+    partition: String,
+    key: String,
+    pub dispatch: String,
+}
+
+impl IdSlot {
+    pub fn of(resources: &Resources, delivery: &Delivery, retries: RetryBudget) -> Result<Self, Error> {
+        let dispatch = delivery.dispatch_digest();
+        Ok(Self {
+            store: resources.store("ids and steps are", retries)?,
+            partition: keys::id(delivery.id()),
+            key: if delivery.has_own_id() { OWN_ID.into() } else { dispatch.clone() },
+            dispatch,
+        })
+    }
+
+    fn new_record(&self, status: JobStatus) -> IdRecord {
+        IdRecord {
+            kept_until: status.since + MAX_ABSENCE * 4 / 3,
+            status,
+            dispatch: self.dispatch.clone(),
+            token: uuid::Uuid::new_v4().simple().to_string(),
+            lock: None,
+            last_due: Time(0),
+        }
+    }
+
+    pub async fn read(&self) -> Result<Option<IdRecord>, Error> {
+        self.store.get(&self.partition, &self.key).await
+    }
+
+    /// Stores what `change` gives, if anything, and gives the record that is then there.
+    async fn update(
+        &self,
+        mut change: impl FnMut(Option<&IdRecord>) -> Option<IdRecord>,
+    ) -> Result<Option<IdRecord>, Error> {
+        let with_expiry = |found: Option<&IdRecord>| {
+            let record = change(found)?;
+            let expires_at = record.expires_at();
+            Some((record, expires_at))
+        };
+        self.store.update(&self.partition, &self.key, with_expiry).await
+    }
+
+    /// Records how the job has ended, whoever has its lock. The first ending stands, but success outranks a failure.
+    pub async fn end(&self, status: &JobStatus) -> Result<Option<IdRecord>, Error> {
+        self.update(|found| match found {
+            None => Some(self.new_record(brief(status))),
+            Some(record) if record.dispatch != self.dispatch || record.has_ended() => None,
+            Some(record) if record.status.state == State::Failed && status.state != State::Completed => None,
+            Some(record) => Some(IdRecord { status: brief(status), lock: None, ..record.clone() }),
+        })
+        .await
+    }
+
+    /// Has the record last until then.
+    pub async fn keep_until(&self, until: Time) -> Result<(), Error> {
+        let needs_longer = |record: &&IdRecord| !record.has_ended() && record.kept_until < until;
+        self.update(|found| found.filter(needs_longer).map(|record| IdRecord { kept_until: until, ..record.clone() }))
+            .await
+            .map(drop)
+    }
+}
+
+/// DynamoDB bills a write by the kilobyte.
+fn brief(status: &JobStatus) -> JobStatus {
+    JobStatus { reason: status.reason.as_deref().map(|reason| text::name(reason).into()), ..status.clone() }
+}
+
+impl Resources {
+    /// The record of the job with this id. If several jobs share it, the one that changed last.
+    pub async fn read_id(&self, id: &str) -> Result<Option<IdRecord>, Error> {
+        let store = self.store("ids and steps are", RetryBudget::BRIEF)?;
+        let found = store.list(&keys::id(id), "").await?;
+        let kept = found.iter().filter(|record| store.now() < record.expires_at);
+        Ok(kept.filter_map(|record| record.json::<IdRecord>()).max_by_key(|record| record.status.since))
+    }
+
+    /// Lets a new job have the id of a failed one that has been forgotten.
+    pub async fn free_failed_id(&self, id: &str) -> Result<(), Error> {
+        let Some(records) = &self.records else { return Ok(()) };
+        let partition = keys::id(id);
+        let found = RetryBudget::BRIEF.call(|| Box::pin(records.read_one(&partition, OWN_ID))).await?;
+        let is_failed =
+            |record: &Record| record.json::<IdRecord>().is_some_and(|held| held.status.state == State::Failed);
+        let Some(record) = found.filter(is_failed) else { return Ok(()) };
+        RetryBudget::BRIEF.call(|| Box::pin(records.delete(&partition, OWN_ID, Some(record.version)))).await
+    }
+}

@@ -6,7 +6,7 @@ use lambda_jobs::{ErrorKind, State, Time};
 use serde_json::json;
 
 use crate::operate::list;
-use crate::support::{Bench, DAY, assert_mentions, sent_id};
+use crate::support::{Bench, DAY, assert_mentions, retry_all, sent_id};
 
 async fn fail(bench: &Bench, ids_and_reasons: &[(&str, &str)]) {
     for (id, reason) in ids_and_reasons {
@@ -17,14 +17,6 @@ async fn fail(bench: &Bench, ids_and_reasons: &[(&str, &str)]) {
     }
     bench.run().await;
     bench.queue.file_failed().await;
-}
-
-async fn retry(bench: &Bench, filter: Filter) -> Vec<Result<(), lambda_jobs::Error>> {
-    let (mut pass, mut results) = (bench.admin().failed_jobs(filter).unwrap().without_bodies(), Vec::new());
-    while let Some(jobs) = pass.next().await.unwrap() {
-        results.extend(pass.retry(&jobs, None).await);
-    }
-    results
 }
 
 fn filter(narrow: impl FnOnce(&mut Filter)) -> Filter {
@@ -93,7 +85,7 @@ async fn a_retry_sends_a_large_job_back_whole_and_a_fifo_group_in_order() {
     }
     bench.run().await;
     bench.queue.file_failed().await;
-    assert_eq!(retry(&bench, Filter::default()).await, vec![Ok(()); 60]);
+    assert_eq!(retry_all(&bench.queue, Filter::default()).await, vec![Ok(()); 60]);
     assert_eq!(bench.queue.dispatcher().status(&ids[0]).await.unwrap().unwrap().state, State::Queued);
     assert!(list(&bench, Filter::default()).await.is_empty());
     assert_eq!(bench.run().await, [Failed; 60]);
@@ -149,7 +141,10 @@ async fn a_groups_reason_chooses_just_its_jobs() {
     let groups = groups.into_sorted();
     let counts: Vec<_> = groups.iter().map(|group| (group.count, group.reason.as_str())).collect();
     assert_eq!(counts, [(2, "order *: HTTP 502 from partner"), (1, "order *: HTTP 404 from partner")]);
-    assert_eq!(retry(&bench, filter(|filter| filter.reason = Some(groups[0].reason.to_uppercase()))).await.len(), 2);
+    assert_eq!(
+        retry_all(&bench.queue, filter(|filter| filter.reason = Some(groups[0].reason.to_uppercase()))).await.len(),
+        2
+    );
     assert_eq!(list(&bench, Filter::default()).await[0].id, "c");
 }
 
@@ -178,7 +173,7 @@ async fn filed_jobs_are_kept_for_their_retention_and_can_run_after_it_all() {
         bench.queue.file_failed().await;
         bench.queue.advance((days - 1) * DAY);
         let id = list(&bench, Filter::default()).await.remove(599).id;
-        retry(&bench, filter(|filter| filter.ids = [id].into())).await;
+        retry_all(&bench.queue, filter(|filter| filter.ids = [id].into())).await;
         bench.send(json!({})).await.unwrap();
         assert_eq!(bench.run().await, [Failed, Completed]);
         bench.queue.file_failed().await;

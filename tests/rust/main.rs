@@ -5,6 +5,7 @@ mod config;
 mod control;
 mod debounce;
 mod dispatch;
+mod failure_handlers;
 mod fairness;
 mod filing;
 mod fuzz;

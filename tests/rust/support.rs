@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lambda_jobs::admin::Admin;
+use lambda_jobs::admin::{Admin, Filter};
 use lambda_jobs::testing::TestQueue;
 use lambda_jobs::{
-    App, Context, Dispatch, DispatchError, Dispatched, Dispatcher, JobError, JobResult, Message, Outcome, Report,
+    App, Context, Dispatch, DispatchError, Dispatched, Dispatcher, Error, JobError, JobResult, Message, Outcome, Report,
 };
 use parking_lot::Mutex;
 use proptest::test_runner::{Config, RngSeed};
@@ -128,6 +128,15 @@ async fn obey(data: Value, cx: Context) -> JobResult {
         }
         _ => Ok(()),
     }
+}
+
+/// Sends back the failed jobs that the filter takes, and answers for each.
+pub async fn retry_all(queue: &TestQueue, filter: Filter) -> Vec<Result<(), Error>> {
+    let (mut pass, mut results) = (queue.engine().admin().failed_jobs(filter).unwrap().without_bodies(), Vec::new());
+    while let Some(jobs) = pass.next().await.unwrap() {
+        results.extend(pass.retry(&jobs, None).await);
+    }
+    results
 }
 
 pub fn outcomes(reports: &[Report]) -> Vec<Outcome> {

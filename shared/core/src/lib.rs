@@ -59,7 +59,7 @@ pub use self::client::{Dispatch, DispatchError, Dispatched, Dispatcher, admin};
 pub use self::config::{ForwardSettings, MAX_CONCURRENCY, Protocol, Settings};
 pub use self::engine::{Action, Engine, Inspection};
 pub use self::error::{Error, ErrorKind};
-pub use self::job::{BoxError, Fatal, Job, JobError, JobResult, OnExpiry, Outcome, Per, Policy, Report};
+pub use self::job::{BoxError, Failure, Fatal, Job, JobError, JobResult, OnExpiry, Outcome, Per, Policy, Report};
 pub use self::ports::{Clock, Services};
 pub use self::sources::{BatchResult, Worker, lambda, restart_process, stop_signal, until_second_signal};
 pub use self::telemetry::{LogTo, init_logs};

@@ -27,13 +27,22 @@ pub(crate) fn sqs_safe_json(json: String) -> String {
 }
 
 /// 128 bits of SHA-256 over the parts, in hex. Each part's length is hashed, so parts cannot run together.
-pub(crate) fn digest(parts: &[&str]) -> String {
+pub fn digest(parts: &[&str]) -> String {
+    hex::encode(hash(parts))
+}
+
+/// The digest of the parts as a UUID, of the version that claims neither a time nor randomness.
+pub fn derived_uuid(parts: &[&str]) -> String {
+    uuid::Builder::from_custom_bytes(hash(parts)).into_uuid().to_string()
+}
+
+fn hash(parts: &[&str]) -> [u8; 16] {
     let mut hash = ring::digest::Context::new(&ring::digest::SHA256);
     for part in parts {
         hash.update(&(part.len() as u64).to_be_bytes());
         hash.update(part.as_bytes());
     }
-    hex::encode(&hash.finish().as_ref()[..16])
+    *hash.finish().as_ref().first_chunk().expect("SHA-256 has 32 bytes")
 }
 
 /// An error and its causes on one line.

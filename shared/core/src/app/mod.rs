@@ -4,12 +4,14 @@ mod context;
 mod findings;
 mod handler;
 mod id_lock;
+mod on_failure;
 mod scope;
 mod state;
 mod threads;
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::context::Context;
@@ -21,8 +23,8 @@ use self::state::LazyState;
 use crate::client::Declaration;
 use crate::config::Settings;
 use crate::error::Error;
-use crate::job::{BoxError, Job, JobResult, Policy, Report, read_data};
-use crate::wire::Dialect;
+use crate::job::{BoxError, Failure, Job, JobResult, Policy, Report, read_data};
+use crate::wire::{Dialect, FailureCall, ON_FAILURE};
 
 /// Your jobs, their shared state and their settings.
 #[must_use = "an app runs nothing until it is given to a handler, a worker or the test kit"]
@@ -116,6 +118,33 @@ impl<S: Send + Sync + 'static> App<S> {
         let read_key = |json: &str, hint: Option<&str>| read_data::<Value>(json, hint).map(|_| None);
         self.parts.declarations.push(Declaration { name: name.into(), policy: Policy::new(), read_key });
         self.parts.handlers.push(erase(self.state.clone(), |_| None, handler));
+        self
+    }
+
+    /// Registers a handler for when a job of this type ends badly: it is fatal, is out of tries, has expired, or has been
+    /// taken by the redrive policy. The handler runs as the job `NAME:on_failure`, and is retried as any job is.
+    pub fn on_failure<J, F, Fut>(self, handler: F) -> Self
+    where
+        J: Job,
+        F: Fn(J, Failure, Context<S>) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = JobResult> + Send + 'static,
+    {
+        self.on_failure_of(J::NAME, handler)
+    }
+
+    /// Like [`App::on_failure`], for a job that is known by its name. The handler gets the data as any type that takes it.
+    pub fn on_failure_of<D, F, Fut>(mut self, name: &str, handler: F) -> Self
+    where
+        D: DeserializeOwned + Send + 'static,
+        F: Fn(D, Failure, Context<S>) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = JobResult> + Send + 'static,
+    {
+        let read_key = |json: &str, hint: Option<&str>| read_data::<FailureCall>(json, hint).map(|_| None);
+        let (name, policy) = (format!("{name}{ON_FAILURE}"), Policy { forward: Some(false), ..Policy::new() });
+        self.parts.declarations.push(Declaration { name, policy, read_key });
+        let handler = Arc::new(handler);
+        let handle = move |call, cx| on_failure::call(handler.clone(), call, cx);
+        self.parts.handlers.push(erase(self.state.clone(), |_| None, handle));
         self
     }
 

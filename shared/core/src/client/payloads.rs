@@ -18,6 +18,11 @@ impl Resources {
         self.blobs.as_deref().ok_or_else(|| Error::config("large payloads need `Services::blobs`"))
     }
 
+    /// On a routed queue, a pointer into a bucket that is not named is the job's own data.
+    pub fn pointer_of(&self, delivery: &Delivery) -> Option<Pointer> {
+        Pointer::of(delivery).filter(|pointer| delivery.routed_data().is_none() || self.settings.may_follow(pointer))
+    }
+
     pub async fn put_payload(&self, pointer: &Pointer, content: Bytes, retries: RetryBudget) -> Result<(), Error> {
         let blobs = self.blobs()?;
         retries.call(|| blobs.put(&pointer.bucket, &pointer.key, content.clone())).await

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::config::Settings;
 use crate::error::Error;
 use crate::job::Policy;
-use crate::wire::{Decoded, Dialect, Message, Routes, decode};
+use crate::wire::{Decoded, Dialect, Message, ON_FAILURE, Routes, decode};
 
 /// What Rust code declares about a job that it has a handler for.
 pub(crate) struct Declaration {
@@ -56,9 +56,14 @@ impl Registry {
             let policy = resolve(&name, config.policy(&name, &policy))?;
             jobs.insert(name, Registered { policy, rust: Some(RustJob { index, read_key }) });
         }
-        for name in config.jobs.keys() {
+        let handled: Vec<String> =
+            jobs.keys().filter_map(|name| name.strip_suffix(ON_FAILURE)).map(Into::into).collect();
+        for name in config.jobs.keys().chain(&handled) {
             let policy = resolve(name, config.policy(name, &Policy::new()))?;
             jobs.entry(name.clone()).or_insert(Registered { policy, rust: None });
+        }
+        for (_, job) in jobs.iter_mut().filter(|(name, _)| handled.contains(name)) {
+            Arc::make_mut(&mut job.policy).has_failure_handler = true;
         }
         Ok(Self { jobs, default_policy, dialect })
     }

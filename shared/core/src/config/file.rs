@@ -65,6 +65,7 @@ impl From<PolicyTable> for Policy {
             debounce: table.debounce.map(|WrittenDebounce(debounce)| debounce),
             track: table.track,
             forward: table.forward,
+            has_failure_handler: false,
         }
     }
 }

@@ -99,10 +99,7 @@ impl<'a> Loader<'a> {
 
     async fn load_with_calls(&self, message: Message, deadline: Instant) -> Loaded {
         let (mut delivery, mut calls) = (self.resources.read(message), Calls::default());
-        // On a routed queue, a pointer into a bucket that is not named is the job's own data.
-        let is_ours_to_follow =
-            |pointer: &Pointer| delivery.routed_data().is_none() || self.resources.settings.may_follow(pointer);
-        if let Some(pointer) = Pointer::of(&delivery).filter(is_ours_to_follow) {
+        if let Some(pointer) = self.resources.pointer_of(&delivery) {
             let began = Instant::now();
             match self.fetch(&delivery, &pointer, deadline).await {
                 Ok((payload, memory)) => {

@@ -1,6 +1,7 @@
 //! What defines a job: its data, its policy and its results. A producer needs nothing more.
 
 mod data;
+mod failure;
 mod limit;
 mod outcome;
 mod policy;
@@ -10,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::data::{data_key, read_data};
+pub use self::failure::Failure;
 pub use self::limit::Per;
 pub(crate) use self::limit::{Allowance, Debounce, Limit, Rate};
 pub use self::outcome::{Outcome, Report};

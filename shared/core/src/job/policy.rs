@@ -37,6 +37,8 @@ pub struct Policy {
     pub(crate) debounce: Option<Debounce>,
     pub(crate) track: Option<bool>,
     pub(crate) forward: Option<bool>,
+    /// Set by the app, and by no setting.
+    pub(crate) has_failure_handler: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,6 +75,7 @@ impl Policy {
             debounce: None,
             track: None,
             forward: None,
+            has_failure_handler: false,
         }
     }
 
@@ -195,6 +198,7 @@ impl Policy {
             debounce: self.debounce.or(weaker.debounce),
             track: self.track.or(weaker.track),
             forward: self.forward.or(weaker.forward),
+            has_failure_handler: self.has_failure_handler || weaker.has_failure_handler,
         }
     }
 

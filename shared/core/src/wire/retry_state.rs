@@ -65,13 +65,13 @@ pub(crate) struct RetryState {
     #[serde(skip_serializing_if = "is_default")]
     pub renewed: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub failed: Option<Box<Failure>>,
+    pub failed: Option<Box<DeadLetterNote>>,
 }
 
 /// Why a dead letter is one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Failure {
+pub(crate) struct DeadLetterNote {
     pub reason: String,
     pub job: Option<String>,
     pub tries: u32,
@@ -115,7 +115,7 @@ impl RetryState {
     }
 
     /// What a dead letter keeps: enough to list the job, and to start it afresh.
-    pub fn for_dead_letter(&self, id: &str, failure: Failure) -> Self {
+    pub fn for_dead_letter(&self, id: &str, failure: DeadLetterNote) -> Self {
         // A producer can write this attribute too, and a long name must not crowd out the reason.
         let schedule = self.schedule.as_deref().map(|name| text::name(name).into());
         Self { id: Some(id.into()), schedule, held: self.held, failed: Some(Box::new(failure)), ..Self::default() }

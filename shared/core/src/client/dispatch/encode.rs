@@ -75,10 +75,13 @@ impl Dispatcher {
             return Err(Refusal { reason, gap: Some(Gap::InAnyGroup) });
         }
         let content = std::mem::take(&mut request.content);
-        let policy = match &content {
+        let mut policy = match &content {
             Content::Job { name, typed, .. } => self.policy_of(name, typed.as_ref().map(|typed| &typed.0)),
             Content::Plain(_) => Policy::new(),
         };
+        if request.follows_at_depth.is_some() {
+            policy.unique = None;
+        }
         let queue = self.resources.settings.queue(request.queue.as_deref().or(policy.queue.as_deref()));
         let queue = queue.map_err(|error| Refusal { reason: error.to_string(), gap: None })?;
         request.tenant = request.tenant.or_else(|| self.tenant.clone()).filter(|tenant| !tenant.is_empty());
@@ -136,7 +139,8 @@ impl Dispatcher {
         typed_key: Option<Option<String>>,
     ) -> Result<Written, String> {
         let max_depth = self.resources.settings.config.max_chain_depth;
-        if self.depth > max_depth {
+        let depth = request.follows_at_depth.unwrap_or(self.depth);
+        if depth > max_depth {
             return Err(format!(
                 "jobs have dispatched jobs {max_depth} deep, which looks like a loop; if not, raise `max_chain_depth`"
             ));
@@ -186,7 +190,7 @@ impl Dispatcher {
             tenant: request.tenant.as_deref(),
             retention: request.retention.map(|retention| retention.as_secs_f64()),
             due_at: message.delay.map(|delay| self.resources.clock.now() + delay),
-            depth: Some(self.depth).filter(|depth| *depth > 0),
+            depth: Some(depth).filter(|depth| *depth > 0),
             unique: lock.as_deref(),
             debounce_order: policy.debounce.map(|_| self.debounce_order(request.delay)),
             ..Body::new(&uuid, name, data)

@@ -3,6 +3,7 @@
 mod bulk;
 mod chunk;
 mod encode;
+mod failure_call;
 mod payload;
 mod request;
 mod trace;
@@ -68,6 +69,16 @@ impl fmt::Display for DispatchError {
 }
 
 impl std::error::Error for DispatchError {}
+
+impl DispatchError {
+    /// The same text, with the kind [`Input`](crate::ErrorKind::Input) or [`Unavailable`](crate::ErrorKind::Unavailable).
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::Refused(reason) => Error::input(reason),
+            Self::NotSent(reason) => Error::unavailable(reason),
+        }
+    }
+}
 
 impl Dispatcher {
     /// A dispatcher on AWS, set up from the environment. `toml` is the text of jobs.toml, and may be empty.

@@ -33,6 +33,8 @@ pub(super) struct Request {
     pub attributes: Attributes,
     pub group: Option<String>,
     pub dedup_id: Option<String>,
+    /// Set for a job that another leads to: how many led to it. Such a job is never dropped for an equal one.
+    pub follows_at_depth: Option<u32>,
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{IdSlot, brief};
+use super::IdSlot;
 use crate::client::Resources;
 use crate::error::Error;
 use crate::ports::{RetryBudget, new_owner};
@@ -74,7 +74,7 @@ impl HeldId {
     pub async fn unlock(&self, status: &JobStatus) -> Result<(), Error> {
         self.give_up();
         let unlock = |record: &mut IdRecord| {
-            (record.status, record.lock) = (brief(status), None);
+            (record.status, record.lock) = (status.clone(), None);
             record.last_due = record.last_due.max(status.due.unwrap_or(status.since));
         };
         self.change(unlock).await.map(drop)

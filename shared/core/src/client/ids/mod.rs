@@ -6,7 +6,6 @@ pub(crate) use self::held::HeldId;
 use super::{Resources, Store};
 use crate::error::Error;
 use crate::ports::{Record, RetryBudget};
-use crate::text;
 use crate::time::Time;
 use crate::wire::{Delivery, IdRecord, JobStatus, MAX_ABSENCE, State, keys};
 
@@ -63,10 +62,10 @@ impl IdSlot {
     /// Records how the job has ended, whoever has its lock. The first ending stands, but success outranks a failure.
     pub async fn end(&self, status: &JobStatus) -> Result<Option<IdRecord>, Error> {
         self.update(|found| match found {
-            None => Some(self.new_record(brief(status))),
+            None => Some(self.new_record(status.clone())),
             Some(record) if record.dispatch != self.dispatch || record.has_ended() => None,
             Some(record) if record.status.state == State::Failed && status.state != State::Completed => None,
-            Some(record) => Some(IdRecord { status: brief(status), lock: None, ..record.clone() }),
+            Some(record) => Some(IdRecord { status: status.clone(), lock: None, ..record.clone() }),
         })
         .await
     }
@@ -78,11 +77,6 @@ impl IdSlot {
             .await
             .map(drop)
     }
-}
-
-/// DynamoDB bills a write by the kilobyte.
-fn brief(status: &JobStatus) -> JobStatus {
-    JobStatus { reason: status.reason.as_deref().map(|reason| text::name(reason).into()), ..status.clone() }
 }
 
 impl Resources {

@@ -9,7 +9,7 @@ use super::result::{Hold, RunEnd, RunResult};
 use crate::job::{OnExpiry, Outcome};
 use crate::text;
 use crate::time::{Backoff, Time};
-use crate::wire::{Appointment, Delivery, Line, RetryState, ReturnPath, limits};
+use crate::wire::{Appointment, Delivery, EXPIRED, Line, RetryState, ReturnPath, limits};
 
 const HOLD_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), factor: 1.5, max: Duration::from_mins(5) };
 /// For a paused job that cannot be parked. Each look costs it a receive, and SQS allows 1,000.
@@ -67,7 +67,9 @@ fn with_records(mut decision: Decision, delivery: &Delivery, end: &RunEnd) -> De
         // A job that is still on a thread keeps its lock.
         return if end.holds_id && !end.is_blocked { decision.after(Effect::Unlock) } else { decision };
     }
-    if end.holds_id || delivery.must_hold_id() { decision.after(Effect::End) } else { decision }
+    let has_ended_badly = matches!(decision.outcome, Outcome::Failed | Outcome::Expired);
+    let leads_on = has_ended_badly && delivery.policy.has_failure_handler;
+    if leads_on || end.holds_id || delivery.must_hold_id() { decision.after(Effect::End) } else { decision }
 }
 
 #[derive(Clone, Copy)]
@@ -93,7 +95,7 @@ impl Case<'_> {
                 Decision::acknowledge(Outcome::Cancelled, reason)
             }
             RunResult::Expired => {
-                let reason = "expired: past its retention";
+                let reason = EXPIRED;
                 match delivery.policy.on_expiry {
                     Some(OnExpiry::Fail) => self.dead_letter(Outcome::Expired, reason),
                     Some(OnExpiry::Drop) | None => Decision::acknowledge(Outcome::Expired, reason),

@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::ports::{RetryBudget, batches, side_by_side};
 use crate::text;
 use crate::time::Time;
-use crate::wire::{Delivery, Failure, Origin, Outgoing, RETRY_STATE_ATTRIBUTE, Receipt, RetryState, limits};
+use crate::wire::{DeadLetterNote, Delivery, Origin, Outgoing, RETRY_STATE_ATTRIBUTE, Receipt, RetryState, limits};
 
 /// Below this age, a message is safe from any likely retention period, so the queue is not asked for its own.
 const MIN_AGE_TO_CHECK: Duration = Duration::from_hours(1);
@@ -151,7 +151,7 @@ fn dead_letter(
     now: Time,
 ) -> Result<Outgoing, Error> {
     let (settings, message) = (&resources.settings, &delivery.message);
-    let failure = Failure {
+    let failure = DeadLetterNote {
         reason: reason.into(),
         job: delivery.name().map(|name| text::name(name).into()),
         tries,

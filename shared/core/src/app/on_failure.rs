@@ -1,0 +1,36 @@
+//! Running a failure handler: the failed job's body is read again, as it was for the job itself.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::context::Context;
+use crate::client::Resources;
+use crate::error::ErrorKind;
+use crate::job::{Failure, JobError, JobResult, read_data};
+use crate::ports::RetryBudget;
+use crate::wire::FailureCall;
+
+pub(super) async fn call<S, D, F, Fut>(handler: Arc<F>, call: FailureCall, cx: Context<S>) -> JobResult
+where
+    D: DeserializeOwned,
+    F: Fn(D, Failure, Context<S>) -> Fut,
+    Fut: Future<Output = JobResult>,
+{
+    let failure = call.failure.clone();
+    let json = data_of(call, &cx.scope.resources).await?;
+    let data = read_data(&json, None).map_err(|problem| JobError::fatal(format!("the failed job's {problem}")))?;
+    handler(data, failure, cx).await
+}
+
+async fn data_of(call: FailureCall, resources: &Resources) -> Result<String, JobError> {
+    let mut failed = resources.read(call.into_message(resources.clock.now()).map_err(JobError::fatal)?);
+    if let Some(pointer) = resources.pointer_of(&failed) {
+        failed = match resources.get_payload(&pointer, RetryBudget::TWICE).await {
+            Ok(payload) => resources.read_whole(failed, payload),
+            Err(error) if error.kind() == ErrorKind::Input => return Err(JobError::fatal(error.to_string())),
+            Err(error) => return Err(error.into()),
+        };
+    }
+    failed.decoded.and_then(|job| job.data).map_err(JobError::fatal)
+}

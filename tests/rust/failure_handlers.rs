@@ -68,7 +68,9 @@ async fn it_gets_the_data_and_the_reason_of_each_bad_ending() {
         assert_eq!(failure.has_expired, then == "stale");
         assert_mentions(&failure.reason, &[reason]);
     }
-    queue.dispatcher().dispatch_all([order("succeed"), order("cancel")]).await;
+    for then in ["succeed", "cancel"] {
+        queue.dispatch(order(then)).await.unwrap();
+    }
     assert_eq!((outcomes(&queue.drain().await), told.lock().len()), (vec![Completed, Cancelled], 0));
 }
 
@@ -86,13 +88,12 @@ async fn it_runs_once_for_duplicates_and_again_when_a_retry_fails() {
         let body = json!({ "job": "order", key: "a", "data": order("fatal") }).to_string();
         queue.dispatch(Dispatch::plain(&body)).await.unwrap();
         queue.run().await;
-        queue.file_failed().await;
-        queue.dispatch(Dispatch::plain(&body)).await.unwrap();
-        queue.run().await;
-        assert_eq!(told.lock().len(), 1);
         queue.advance(SECOND);
         retry_all(&queue, Filter::default()).await;
-        queue.drain().await;
+        queue.run().await;
+        assert_eq!(told.lock().len(), 2, "under `{key}`");
+        queue.dispatch(Dispatch::plain(&body)).await.unwrap();
+        queue.run().await;
         assert_eq!(told.lock().len(), 2, "under `{key}`");
     }
 }
@@ -107,7 +108,7 @@ async fn it_runs_for_a_job_that_the_redrive_policy_took() {
     for _ in 0..2 {
         assert!(queue.engine().run_batch(vec![letter.clone()], None, None).await.unacknowledged.is_empty());
     }
-    assert_eq!(outcomes(&queue.run().await), [Completed, Cancelled]);
+    assert_eq!((queue.run().await.len(), told.lock().len()), (2, 1));
     assert_mentions(&told.lock()[0].1.reason, &["redrive policy"]);
 }
 

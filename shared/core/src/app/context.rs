@@ -61,7 +61,7 @@ impl<S> Context<S> {
         self.scope.delivery.tenant()
     }
 
-    /// When it first became due.
+    /// When it first became due, or else when its last durable sleep or wait ended.
     pub fn first_due(&self) -> Time {
         self.scope.delivery.first_due
     }
@@ -167,8 +167,7 @@ impl<S> Context<S> {
         let (core, span) = (Core(self.scope.clone()), tracing::Span::current());
         if self.scope.is_too_late_for_a_core() {
             drop(core);
-            self.scope.stop(StopCause::HandedBack("it waited for a core until too little time was left"));
-            return std::future::pending().await;
+            return self.scope.halt(StopCause::HandedBack("it waited for a core until too little time was left")).await;
         }
         let done = tokio::task::spawn_blocking(move || {
             let _core = core;

@@ -1,5 +1,6 @@
 //! What a job's context shares with the engine that runs it.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -11,7 +12,8 @@ use tokio::time::Instant;
 use super::findings::Findings;
 use super::threads::Threads;
 use crate::client::{HeldId, Resources};
-use crate::wire::{Delivery, IdRefusal};
+use crate::error::Error;
+use crate::wire::{Delivery, IdRefusal, Suspension};
 
 pub(crate) struct RunScope {
     pub delivery: Delivery,
@@ -32,6 +34,9 @@ pub(crate) struct RunScope {
 #[derive(Default)]
 pub(super) struct Durable {
     pub held: OnceCell<Result<Arc<HeldId>, IdRefusal>>,
+    pub has_progressed: AtomicBool,
+    /// What the crate that keeps the journal knows of this run.
+    pub local: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 pub(crate) struct Stop {
@@ -43,6 +48,11 @@ pub(crate) enum StopCause {
     OutOfTime,
     /// It returns at once, at no cost, for this reason.
     HandedBack(&'static str),
+    /// Its first step found that it may not run.
+    Refused(IdRefusal),
+    /// A step needs the records, and they cannot be used.
+    Unavailable(Box<Error>),
+    Suspended(Box<Suspension>),
 }
 
 /// How far a run has got.
@@ -77,6 +87,11 @@ impl RunScope {
 
     pub(super) fn durable(&self) -> &Durable {
         self.durable.get_or_init(Box::default)
+    }
+
+    /// Whether the run has saved a step.
+    pub fn has_progressed(&self) -> bool {
+        self.durable.get().is_some_and(|durable| durable.has_progressed.load(Ordering::Relaxed))
     }
 
     pub fn stage(&self) -> Stage {
@@ -116,6 +131,12 @@ impl RunScope {
     /// Tells the run to end at its next `.await`. Only the first call counts.
     pub fn stop(&self, cause: StopCause) {
         let _ = self.stop.set(Stop { at: Instant::now(), cause });
+    }
+
+    /// Stops the run from within.
+    pub async fn halt<T>(&self, cause: StopCause) -> T {
+        self.stop(cause);
+        std::future::pending().await
     }
 
     pub fn stopped(&self) -> Option<&Stop> {

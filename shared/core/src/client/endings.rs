@@ -59,12 +59,17 @@ impl Resources {
             Some(status) => slot.end(status).await?,
             None => slot.read().await?,
         };
+        let record = record.filter(|record| record.dispatch == slot.dispatch);
+        if let Some(record) = record.as_ref().filter(|record| record.has_lately_ended(self.clock.now())) {
+            slot.tidy(record).await?;
+        }
         // What an old ending led to has given up its id, and would run again.
         let is_recent = |status: &JobStatus| self.clock.now().since(status.since) < HELD_AFTER_END;
-        Ok(record
-            .filter(|record| record.dispatch == slot.dispatch)
-            .filter(|record| record.status.state.is_final() && is_recent(&record.status))
-            .map(|record| Agreed { round: record.status.since.0, status: record.status, cause: record.token }))
+        Ok(record.filter(|record| record.status.state.is_final() && is_recent(&record.status)).map(|record| Agreed {
+            round: record.status.since.0,
+            status: record.status,
+            cause: record.token,
+        }))
     }
 
     async fn call_failure_handler(self: &Arc<Self>, delivery: &Delivery, agreed: &Agreed) -> Result<(), Error> {

@@ -17,7 +17,7 @@ pub use self::admin::Admin;
 pub(crate) use self::dispatch::UniqueLease;
 pub use self::dispatch::{Dispatch, DispatchError, Dispatched, Dispatcher};
 pub(crate) use self::endings::End;
-pub(crate) use self::ids::{HeldId, IdSlot};
+pub(crate) use self::ids::HeldId;
 pub(crate) use self::parking::{Entry, HORIZON, Parking, Start, ToPark};
 pub(crate) use self::registry::{Declaration, Registry};
 pub(crate) use self::resources::Resources;

@@ -10,7 +10,7 @@ use crate::ports::{Blobs, RetryBudget};
 use crate::text;
 use crate::wire::{Delivery, MAX_PAYLOAD_BYTES, Pointer};
 
-/// A payload of this age is stored again when its job is given a fresh life, or is paused.
+/// A payload of this age is stored again when its job is given a fresh life, is paused, or has steps.
 const RENEW_AFTER: Duration = Duration::from_hours(7 * 24);
 
 impl Resources {
@@ -44,6 +44,14 @@ impl Resources {
             format!("its payload at s3://{}/{} cannot be read", text::name(&pointer.bucket), text::name(&pointer.key))
         };
         read.await.map_err(|error| error.context(place()))
+    }
+
+    /// Like [`Resources::renew_payload_of`], for a delivery whose payload has been read.
+    pub async fn renew_loaded_payload(&self, delivery: &Delivery) -> Result<(), Error> {
+        match delivery.whole {
+            Some(_) => Box::pin(self.renew_payload_of(&self.read(delivery.message.clone()))).await,
+            None => Ok(()),
+        }
     }
 
     /// Starts the bucket's expiry afresh for a payload of ours. One that is missing fails its job when that runs.

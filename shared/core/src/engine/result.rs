@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::error::Error;
 use crate::job::{HandlerResult, JobError};
 use crate::time::Time;
-use crate::wire::{Appointment, IdRefusal, Line};
+use crate::wire::{Appointment, IdRefusal, Line, Suspension};
 
 /// Why the job ended, or why it did not start.
 #[derive(Clone, Debug)]
@@ -22,6 +22,8 @@ pub(crate) enum RunResult {
     },
     Fatal(String),
     Snoozed(Duration),
+    /// A durable sleep or wait has ended its run.
+    Suspended(Box<Suspension>),
     NotDue(Time),
     /// A gate kept it from starting.
     Held {
@@ -66,6 +68,8 @@ pub(crate) struct RunEnd {
     pub is_blocked: bool,
     /// It has the lock on its job's id.
     pub holds_id: bool,
+    /// It has saved a step.
+    pub has_progressed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +91,7 @@ impl RunResult {
 
     /// Whether the job was dealt with for now, as opposed to being put off or cut off.
     pub fn was_attempted(&self) -> bool {
-        matches!(self, Self::Errored { .. } | Self::Snoozed(_) | Self::Enqueued(_))
+        matches!(self, Self::Errored { .. } | Self::Snoozed(_) | Self::Suspended(_) | Self::Enqueued(_))
     }
 
     /// Whether the job will go on waiting until someone mends something.
@@ -135,7 +139,7 @@ impl From<JobError> for RunResult {
 impl RunEnd {
     /// The end of a delivery whose handler never started.
     pub fn unstarted(result: RunResult) -> Self {
-        Self { result, timing: None, is_blocked: false, holds_id: false }
+        Self { result, timing: None, is_blocked: false, holds_id: false, has_progressed: false }
     }
 
     /// Whether the next job of its FIFO group may start at once, before this one is decided.

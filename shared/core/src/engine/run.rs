@@ -85,6 +85,12 @@ impl Run {
         let stopped_at = stop.map_or_else(Instant::now, |stop| stop.at);
         let result = match stop.map(|stop| &stop.cause) {
             Some(StopCause::HandedBack(reason)) => RunResult::Released(reason),
+            Some(StopCause::Refused(refusal)) => (*refusal).into(),
+            Some(StopCause::Unavailable(error)) => RunResult::Unavailable(error.to_string()),
+            Some(StopCause::Suspended(suspension)) => RunResult::Suspended(suspension.clone()),
+            _ if self.scope.has_progressed() => {
+                RunResult::Released("it ran out of time after saving a step, and goes on")
+            }
             Some(StopCause::OutOfTime) | None => self.out_of_time(stopped_at),
         };
         self.end(result, stopped_at, is_blocked)
@@ -113,7 +119,8 @@ impl Run {
             Stage::Started { at, waited } => Some(Timing { waited, ran: ended_at - at }),
             Stage::Waiting | Stage::BuildingState { .. } => None,
         };
-        RunEnd { result, timing, is_blocked, holds_id: self.scope.held_id().is_some() }
+        let (holds_id, has_progressed) = (self.scope.held_id().is_some(), self.scope.has_progressed());
+        RunEnd { result, timing, is_blocked, holds_id, has_progressed }
     }
 
     /// The span that everything logged about this job belongs to.

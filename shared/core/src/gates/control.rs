@@ -33,9 +33,7 @@ impl Gate for Control {
         match rules.judge(Subject::of(delivery)).await {
             Ok(Some(Ruling::Cancelled { by, .. })) => Err(RunResult::Cancelled(format!("cancelled by {by}"))),
             Ok(Some(Ruling::Paused(pause))) if is_due => {
-                if delivery.whole.is_some() {
-                    Box::pin(run.resources().renew_payload_of(&run.resources().read(delivery.message.clone()))).await?;
-                }
+                run.resources().renew_loaded_payload(delivery).await?;
                 Err(RunResult::Held {
                     reason: format!("{} is paused by {}", pause.target, pause.by),
                     hold: Hold::Paused(Box::new(Line::for_pause(&pause.target.pause_key(), self.shard))),

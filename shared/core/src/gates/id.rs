@@ -33,6 +33,7 @@ impl Gate for HoldId {
             return Ok(());
         }
         let held = run.scope.hold_id().await??.clone();
+        resources.renew_loaded_payload(delivery).await?;
         // A tracked job's own state must be saved first, because its duplicate would not save it.
         if !delivery.is_tracked() {
             let (status, clock) = (delivery.status(State::Completed, resources.clock.now()), resources.clock.clone());

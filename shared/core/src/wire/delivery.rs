@@ -12,7 +12,7 @@ use crate::wire::{
 };
 
 /// Nothing circles for ever: a job is not sent back for a time later than this after its lifetime began.
-const MAX_LIFETIME: Duration = Duration::from_hours(14 * 24);
+pub(crate) const MAX_LIFETIME: Duration = Duration::from_hours(14 * 24);
 
 /// A received message, decoded. Once it is loaded it never changes, and can reach nothing else.
 pub(crate) struct Delivery {
@@ -130,6 +130,9 @@ impl Delivery {
         };
         if let Some(saved) = saved {
             self.due = saved.or_from_body(saved.due, self.due);
+            // A step, or its wait, has moved these on.
+            self.first_due = self.first_due.max(saved.first_due.unwrap_or_default());
+            self.lifetime_start = self.lifetime_start.max(self.first_due).max(saved.first_sent.unwrap_or_default());
             self.retry_state = Arc::new(saved);
         }
     }

@@ -49,7 +49,12 @@ pub(crate) enum IdRefusal {
 impl IdRecord {
     /// Whether the id is free for this delivery to begin a new job under.
     pub fn is_over(&self, delivery: &Delivery, now: Time) -> bool {
-        self.has_ended() && now.since(self.status.since) >= HELD_AFTER_END && !delivery.retry_state.held
+        self.has_ended() && !self.has_lately_ended(now) && !delivery.retry_state.held
+    }
+
+    /// Whether it has ended, and its id is still held.
+    pub fn has_lately_ended(&self, now: Time) -> bool {
+        self.has_ended() && now.since(self.status.since) < HELD_AFTER_END
     }
 
     /// A failed job has not, because it may be retried.

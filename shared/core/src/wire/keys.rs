@@ -102,6 +102,22 @@ pub(crate) fn id(id: &str) -> String {
     format!("id:{}", text::digest(&[id]))
 }
 
+/// `token` is that of the job's record.
+pub(crate) fn journal(token: &str) -> String {
+    format!("steps:{token}")
+}
+
+pub(crate) fn signals(id: &str) -> String {
+    format!("signals:{}", text::digest(&[id]))
+}
+
+pub(crate) fn signal(name: &str) -> String {
+    format!("signal:{}", text::digest(&[name]))
+}
+
+/// In a job's signals, this begins the key of each parking that they may end.
+pub(crate) const WAITER: &str = "waiter:";
+
 /// The filed jobs, in order of failure.
 pub(crate) const FAILED: &str = "failed";
 pub(crate) const FAILED_IDS: &str = "failed:ids";

@@ -118,7 +118,7 @@ impl RetryState {
     pub fn for_dead_letter(&self, id: &str, failure: DeadLetterNote) -> Self {
         // A producer can write this attribute too, and a long name must not crowd out the reason.
         let schedule = self.schedule.as_deref().map(|name| text::name(name).into());
-        Self { id: Some(id.into()), schedule, held: self.held, failed: Some(Box::new(failure)), ..Self::default() }
+        Self { id: Some(id.into()), schedule, failed: Some(Box::new(failure)), ..Self::default() }
     }
 
     /// Notes how far a scheduled job has got, so that its copy is neither claimed nor skipped as a new firing.

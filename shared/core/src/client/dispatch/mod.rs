@@ -18,7 +18,7 @@ use futures_util::future::BoxFuture;
 pub use self::request::Dispatch;
 use self::trace::Trace;
 pub(crate) use self::unique::UniqueLease;
-use crate::client::{Registry, Resources};
+use crate::client::{Admin, Registry, Resources, Store};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::ports::{IoRuntime, RetryBudget, Services};
@@ -130,6 +130,20 @@ impl Dispatcher {
     /// that id, or it ended over 30 days ago.
     pub async fn status(&self, id: &str) -> Result<Option<JobStatus>, Error> {
         self.resources.read_status(id).await
+    }
+
+    /// The operator's view of the app that it sends to.
+    pub fn admin(&self) -> Admin {
+        Admin::on(self.resources.clone())
+    }
+
+    /// The app's records, for a crate of flows. `what_is` begins the error if there are none, as in "batches are".
+    pub fn store(&self, what_is: &str) -> Result<Store, Error> {
+        self.resources.store(what_is, self.retries)
+    }
+
+    pub(crate) fn resources(&self) -> &Arc<Resources> {
+        &self.resources
     }
 
     /// The dispatcher for jobs that follow from `parent`.

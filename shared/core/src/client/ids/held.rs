@@ -53,8 +53,8 @@ impl HeldId {
             resources.forget_success(delivery.id()).await?;
         }
         if record.kept_until < now + MAX_ABSENCE {
+            slot.keep_until(&record, now + 2 * MAX_ABSENCE).await?;
             record.kept_until = now + 2 * MAX_ABSENCE;
-            slot.keep_until(record.kept_until).await?;
         }
         Ok(Ok(Self { slot, record, owner, renewed_at: Mutex::new(now), is_given_up: AtomicBool::new(false) }))
     }
@@ -68,6 +68,11 @@ impl HeldId {
             *self.renewed_at.lock() = now;
         }
         Ok(is_ours)
+    }
+
+    /// Whether so little of the lock's time has passed that no other delivery can have taken it.
+    pub fn is_fresh(&self) -> bool {
+        self.slot.store.now().since(*self.renewed_at.lock()) < LOCK_TIME / 2
     }
 
     /// Says where the job stands until its next delivery, and lets that one run it.

@@ -2,15 +2,21 @@
 
 mod held;
 
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
 pub(crate) use self::held::HeldId;
 use super::{Resources, Store};
 use crate::error::Error;
-use crate::ports::{Record, RetryBudget};
+use crate::ports::{Expected, Record, RetryBudget, side_by_side};
 use crate::time::Time;
-use crate::wire::{Delivery, IdRecord, JobStatus, MAX_ABSENCE, State, keys};
+use crate::wire::{Delivery, HELD_AFTER_END, IdRecord, JobStatus, MAX_ABSENCE, State, keys};
 
 /// The key of a caller's id. Other ids may be shared by several jobs, as by the subscribers of one SNS message.
 const OWN_ID: &str = "-";
+/// A step that lasts nearly long enough was renewed by a call that was cut short.
+const RENEWAL_SLACK: Duration = Duration::from_hours(24);
 
 /// Where one delivery's record is.
 pub(crate) struct IdSlot {
@@ -70,12 +76,31 @@ impl IdSlot {
         .await
     }
 
-    /// Has the record last until then.
-    pub async fn keep_until(&self, until: Time) -> Result<(), Error> {
-        let needs_longer = |record: &&IdRecord| !record.has_ended() && record.kept_until < until;
-        self.update(|found| found.filter(needs_longer).map(|record| IdRecord { kept_until: until, ..record.clone() }))
+    /// Has the record and the job's steps last until then. If this is cut short, the next call goes on with it.
+    pub async fn keep_until(&self, record: &IdRecord, until: Time) -> Result<(), Error> {
+        let (store, journal) = (&self.store, keys::journal(&record.token));
+        let mut steps = store.list(&journal, "").await?;
+        steps.retain(|step| step.expires_at < until - RENEWAL_SLACK);
+        let renew = async |step: &Record| {
+            store.write(&journal, &Record::new(&step.key, &step.value, until), Expected::Anything).await
+        };
+        side_by_side(steps.iter().map(|step| renew(step).boxed()).collect())
             .await
-            .map(drop)
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>()?;
+        let is_same_job = |found: &&IdRecord| found.token == record.token && found.kept_until < until;
+        self.update(|found| found.filter(is_same_job).map(|found| IdRecord { kept_until: until, ..found.clone() }))
+            .await?;
+        Ok(())
+    }
+
+    /// Frees what only a job that has not ended needs. Its steps stay while its id is held, for an operator to see.
+    pub async fn tidy(&self, record: &IdRecord) -> Result<(), Error> {
+        self.store.retire(&keys::journal(&record.token), HELD_AFTER_END).await?;
+        match self.key.as_str() {
+            OWN_ID => self.store.delete_signals(&record.status.id).await,
+            _ => self.store.retire(&keys::signals(&record.status.id), HELD_AFTER_END).await,
+        }
     }
 }
 
@@ -86,6 +111,15 @@ impl Resources {
         let found = store.list(&keys::id(id), "").await?;
         let kept = found.iter().filter(|record| store.now() < record.expires_at);
         Ok(kept.filter_map(|record| record.json::<IdRecord>()).max_by_key(|record| record.status.since))
+    }
+
+    /// Keeps a failed job's record, if it has one, for as long as it may be retried and then be on its way.
+    pub async fn keep_failed_id(&self, delivery: &Delivery, until: Time, retries: RetryBudget) -> Result<(), Error> {
+        let slot = IdSlot::of(self, delivery, retries)?;
+        match slot.read().await? {
+            Some(record) if !record.has_ended() => slot.keep_until(&record, until + MAX_ABSENCE).await,
+            _ => Ok(()),
+        }
     }
 
     /// Lets a new job have the id of a failed one that has been forgotten.

@@ -2,6 +2,7 @@
 
 mod entry;
 mod park;
+mod signals;
 mod sweep;
 mod wake;
 

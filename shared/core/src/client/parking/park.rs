@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 
-use super::Parking;
 use super::entry::{Entry, KEPT_PAST_DUE};
+use super::signals::Awaited;
+use super::{HORIZON, Parking};
 use crate::error::Error;
 use crate::ports::{Expected, Record, RetryBudget, side_by_side};
 use crate::text;
 use crate::time::Time;
-use crate::wire::{Delivery, Line, Outgoing, Parked, ParkedMessage, RetryState, keys};
+use crate::wire::{Delivery, Line, Outgoing, Parked, ParkedMessage, RetryState, SIGNAL_LEAD, keys};
 
 /// A job with a longer wait is woken after this time, and parks again.
 const MAX_WAIT: Duration = Duration::from_hours(365 * 24);
@@ -21,16 +22,28 @@ pub(crate) struct ToPark {
     entry: Entry,
     chunks: Vec<Record>,
     line: Option<Line>,
+    awaited: Option<Awaited>,
 }
 
 impl ToPark {
-    /// `copy` is the message to send when the job is woken, and `state` is the retry state in it.
-    pub fn new(delivery: &Delivery, copy: Outgoing, state: &RetryState, reason: &str, now: Time) -> Self {
+    /// `copy` is the message to send when the job is woken, and `state` is the retry state in it. Any of
+    /// `signals` wakes it early.
+    pub fn new(
+        delivery: &Delivery,
+        copy: Outgoing,
+        state: &RetryState,
+        signals: &[String],
+        reason: &str,
+        now: Time,
+    ) -> Self {
+        let due = state.due.unwrap_or(now).min(now + MAX_WAIT);
         let (partition, time) = match &state.line {
             Some(line) if line.pause.is_some() => (keys::line(&line.limit), now),
             // A job that parks again keeps its place.
             Some(line) => (keys::line(&line.limit), delivery.first_due.min(now)),
-            None => (keys::due(fastrand::u32(..keys::DUE_SHARDS)), state.due.unwrap_or(now).min(now + MAX_WAIT)),
+            None if signals.is_empty() => (keys::due(fastrand::u32(..keys::DUE_SHARDS)), due),
+            // The sweep sends a job ahead of its place in time, so this one's place is later.
+            None => (keys::due(fastrand::u32(..keys::DUE_SHARDS)), due + HORIZON - SIGNAL_LEAD),
         };
         let parked = Parked {
             v: 1,
@@ -47,7 +60,8 @@ impl ToPark {
             filed: None,
         };
         let (entry, chunks) = Entry::new(partition, time, parked);
-        Self { entry, chunks, line: state.line.clone() }
+        let awaited = (!signals.is_empty()).then(|| Awaited { id: delivery.id().into(), names: signals.into() });
+        Self { entry, chunks, line: state.line.clone(), awaited }
     }
 }
 
@@ -65,7 +79,12 @@ impl Parking {
         let registered: HashMap<_, _> = side_by_side(registering.collect()).await.into_iter().collect();
         let store = async |job: &ToPark| {
             job.line.as_ref().map_or(Ok(()), |line| registered[line].clone())?;
-            self.store(&job.entry, &job.chunks, retries).await.inspect_err(|_| self.withdraw(job.entry.clone()))
+            let storing = self.store(&job.entry, &job.chunks, retries);
+            let stored = match &job.awaited {
+                Some(awaited) => self.store_waiter(awaited, &job.entry, storing, retries).await,
+                None => storing.await,
+            };
+            stored.inspect_err(|_| self.withdraw(job.entry.clone()))
         };
         let results = side_by_side(jobs.iter().map(|job| store(job).boxed()).collect()).await;
         side_by_side(lines.iter().map(|(line, count)| self.look_again(line, *count, retries).boxed()).collect()).await;

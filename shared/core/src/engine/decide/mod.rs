@@ -9,11 +9,17 @@ use super::result::{Hold, RunEnd, RunResult};
 use crate::job::{OnExpiry, Outcome};
 use crate::text;
 use crate::time::{Backoff, Time};
-use crate::wire::{Appointment, Delivery, EXPIRED, Line, RetryState, ReturnPath, limits};
+use crate::wire::{
+    Appointment, Delivery, EXPIRED, Line, MAX_LIFETIME, RetryState, ReturnPath, SIGNAL_LEAD, Suspension, limits,
+};
 
 const HOLD_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), factor: 1.5, max: Duration::from_mins(5) };
 /// For a paused job that cannot be parked. Each look costs it a receive, and SQS allows 1,000.
 const PAUSE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(2), factor: 1.5, max: Duration::from_mins(15) };
+/// A job with a longer wait is delivered after this time, which renews its steps and its payload.
+const MAX_SUSPENSION: Duration = Duration::from_hours(30 * 24);
+/// For a job that waits for a signal, and cannot be parked.
+const LOOK_FOR_SIGNAL_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Debug)]
 pub(crate) struct Decision {
@@ -34,6 +40,8 @@ pub(crate) enum Effect {
     SendCopy(Box<RetryState>),
     /// Keep a copy with this state in records, until it is due or is woken from its line.
     Park(Box<RetryState>),
+    /// Like `Park`, but any of these signals wakes it too.
+    ParkForSignal(Box<RetryState>, Vec<String>),
     /// Hide the message until this time. It fails if the queue would delete the message before then.
     SetVisibility(Time),
     /// Keep this state in the message's record.
@@ -84,7 +92,7 @@ struct Case<'a> {
 impl Case<'_> {
     fn decide(self) -> Decision {
         let Self { delivery, now, .. } = self;
-        let attempt = delivery.attempt_on(self.path);
+        let attempt = self.attempt();
         match &self.end.result {
             // A daemon counts every delivery as a try, so a paused job is taken from it.
             result if result.is_paused() && self.path == ReturnPath::Source && !delivery.message.is_fifo() => {
@@ -110,6 +118,7 @@ impl Case<'_> {
                 self.come_back(Outcome::Retried, reason, now + wait)
             }
             RunResult::Snoozed(wait) => self.come_back(Outcome::Postponed, "snoozed", now + *wait),
+            RunResult::Suspended(suspension) => self.suspend(suspension),
             RunResult::NotDue(due) => self.come_back(Outcome::Postponed, "not due yet", *due),
             RunResult::Held { reason, hold } => self.come_back(Outcome::Postponed, reason, self.end_of(hold)),
             RunResult::Unavailable(reason) => self.come_back(Outcome::Postponed, reason, self.end_of(&Hold::Unknown)),
@@ -119,13 +128,40 @@ impl Case<'_> {
         }
     }
 
+    /// A newly saved step resets the tries.
+    fn attempt(self) -> u32 {
+        if self.end.has_progressed { 1 } else { self.delivery.attempt_on(self.path) }
+    }
+
+    /// Nothing circles for ever. But a pause and a step's wait do not count, and a saved step begins a new life.
+    fn would_outlive(self, due: Time) -> bool {
+        match self.end.result {
+            RunResult::Suspended(_) | RunResult::Held { hold: Hold::Paused(_), .. } => false,
+            _ if self.end.has_progressed => due >= self.now + MAX_LIFETIME,
+            _ => due >= self.delivery.lifetime_end(),
+        }
+    }
+
+    fn suspend(self, Suspension { until, signals, reason }: &Suspension) -> Decision {
+        let due = (*until).clamp(self.now, self.now + MAX_SUSPENSION);
+        if signals.is_empty() || due <= self.now + SIGNAL_LEAD {
+            return self.come_back(Outcome::Postponed, reason, due);
+        }
+        let look_again = self.come_back(Outcome::Postponed, reason, due.min(self.now + LOOK_FOR_SIGNAL_EVERY));
+        if self.path != ReturnPath::Parking {
+            return look_again;
+        }
+        let park = Effect::ParkForSignal(Box::new(self.next_state(due)), signals.clone());
+        Decision::acknowledge(Outcome::Postponed, reason).after(park).or_else(look_again)
+    }
+
     fn dead_letter(self, outcome: Outcome, reason: &str) -> Decision {
-        let tries = self.delivery.attempt_on(self.path) - u32::from(!self.end.has_started());
+        let tries = self.attempt() - u32::from(!self.end.has_started());
         Decision::acknowledge(outcome, reason).after(Effect::DeadLetter { tries })
     }
 
     fn come_back(self, outcome: Outcome, reason: &str, due: Time) -> Decision {
-        if due >= self.delivery.lifetime_end() && !self.end.result.is_paused() {
+        if self.would_outlive(due) {
             return self.dead_letter(
                 Outcome::Failed,
                 &format!("it would not finish within 14 days of first being due ({reason})"),
@@ -204,12 +240,20 @@ impl Case<'_> {
             (state.id, state.first_due) = (Some(delivery.id().into()), Some(delivery.first_due));
         }
         state.first_sent = Some(delivery.lifetime_start).filter(|sent| Some(*sent) > state.first_due);
+        if self.end.has_progressed {
+            (state.failures, state.holds, state.first_sent) = (0, 0, Some(self.now));
+        }
+        if matches!(result, RunResult::Suspended(_)) {
+            // Neither its retention nor its 14 days count the wait.
+            (state.first_due, state.first_sent) = (Some(due), None);
+        }
         state.dispatched = Some(delivery.dispatched_at()).filter(|at| Some(*at) != state.first_due);
         state.due = Some(due);
         state.held |= self.end.holds_id;
         match result {
+            RunResult::Errored { .. } if self.end.has_progressed => state.failures = 1,
             RunResult::Errored { .. } => (state.failures, state.holds) = (delivery.attempt(), 0),
-            RunResult::Snoozed(_) => state.holds = 0,
+            RunResult::Snoozed(_) | RunResult::Suspended(_) => state.holds = 0,
             RunResult::Held { .. } | RunResult::Unavailable(_) => state.holds = self.holds().saturating_add(1),
             _ => {}
         }
@@ -258,13 +302,14 @@ impl Decision {
     pub fn due(&self) -> Option<Time> {
         self.effects.iter().find_map(|effect| match effect {
             Effect::SendCopy(state) | Effect::Park(state) if state.line.is_none() => state.due,
+            Effect::ParkForSignal(state, _) => state.due,
             Effect::SetVisibility(due) => Some(*due),
             _ => None,
         })
     }
 
     pub fn parks(&self) -> bool {
-        self.effects.iter().any(|effect| matches!(effect, Effect::Park(_)))
+        self.effects.iter().any(|effect| matches!(effect, Effect::Park(_) | Effect::ParkForSignal(..)))
     }
 
     pub fn dead_letters(&self) -> bool {

@@ -94,7 +94,12 @@ impl Given {
             delivery.use_records(None);
         }
         let timing = self.has_started.then_some(Timing { waited: Duration::ZERO, ran: Duration::ZERO });
-        decide(&delivery, &RunEnd { result, timing, is_blocked: false, holds_id: false }, NOW, self.jitter)
+        decide(
+            &delivery,
+            &RunEnd { result, timing, is_blocked: false, holds_id: false, has_progressed: false },
+            NOW,
+            self.jitter,
+        )
     }
 }
 
@@ -129,6 +134,7 @@ fn in_words(decision: &Decision) -> String {
         Effect::SendCopy(state) => format!("copy in {}s", seconds(state.due.unwrap())),
         Effect::Park(state) if state.line.is_some() => "park in line".into(),
         Effect::Park(state) => format!("park for {}s", seconds(state.due.unwrap())),
+        Effect::ParkForSignal(state, _) => format!("park for a signal or {}s", seconds(state.due.unwrap())),
         Effect::SetVisibility(due) => format!("hide for {}s", seconds(*due)),
         Effect::SaveState(state) => format!("save {} failures", state.failures),
         Effect::DeadLetter { tries } => format!("dead letter after {tries}"),

@@ -105,14 +105,16 @@ async fn call_for<'a>(
     now: Time,
 ) -> Result<Call<'a>, Error> {
     let (resources, delivery) = (engine.resources(), run.delivery());
+    let to_park = |state, signals| {
+        let copy = copy(resources, delivery, state, now)?;
+        limits::check(&copy).map_err(Error::refused)?;
+        Ok(Call::Park(Box::new(ToPark::new(delivery, copy, state, signals, reason, now))))
+    };
     let message = match effect {
         Effect::SendCopy(state) => copy(resources, delivery, state, now)?,
-        Effect::DeadLetter { tries } => dead_letter(resources, delivery, reason, *tries, now)?,
-        Effect::Park(state) => {
-            let copy = copy(resources, delivery, state, now)?;
-            limits::check(&copy).map_err(Error::refused)?;
-            return Ok(Call::Park(Box::new(ToPark::new(delivery, copy, state, reason, now))));
-        }
+        Effect::DeadLetter { tries } => dead_letter(run, reason, *tries, now)?,
+        Effect::Park(state) => return to_park(state, &[]),
+        Effect::ParkForSignal(state, signals) => return to_park(state, signals),
         Effect::Track | Effect::Unlock | Effect::End => return Ok(Call::Done),
         Effect::SaveState(state) => {
             let record = TriesRecord::of(&delivery.message, resources).expect("only records save a state");
@@ -143,13 +145,8 @@ fn copy(resources: &Resources, delivery: &Delivery, state: &RetryState, now: Tim
     Ok(Outgoing::retry(queue, message, state.clone().write_into(&message.attributes), delay))
 }
 
-fn dead_letter(
-    resources: &Resources,
-    delivery: &Delivery,
-    reason: &str,
-    tries: u32,
-    now: Time,
-) -> Result<Outgoing, Error> {
+fn dead_letter(run: &Run, reason: &str, tries: u32, now: Time) -> Result<Outgoing, Error> {
+    let (resources, delivery) = (run.resources(), run.delivery());
     let (settings, message) = (&resources.settings, &delivery.message);
     let failure = DeadLetterNote {
         reason: reason.into(),
@@ -158,7 +155,9 @@ fn dead_letter(
         queue: resources.return_queue(delivery).ok().map(|queue| queue.to_string()),
         at: now,
     };
-    let mut attributes = delivery.retry_state.for_dead_letter(delivery.id(), failure).write_into(&message.attributes);
+    let held = delivery.retry_state.held || run.scope.held_id().is_some();
+    let state = RetryState { held, ..delivery.retry_state.for_dead_letter(delivery.id(), failure) };
+    let mut attributes = state.write_into(&message.attributes);
     if attributes.len() > limits::MAX_ATTRIBUTES || limits::size(&message.body, &attributes) > limits::MAX_BYTES {
         attributes.remove(RETRY_STATE_ATTRIBUTE);
     }

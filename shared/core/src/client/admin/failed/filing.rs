@@ -6,14 +6,14 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::FailedJob;
-use crate::client::{Admin, End, Entry, IdSlot};
+use crate::client::{Admin, End, Entry};
 use crate::error::Error;
 use crate::job::Outcome;
 use crate::ports::{Expected, Record, RetryBudget, side_by_side};
 use crate::telemetry::OutcomeLine;
 use crate::text;
 use crate::time::Time;
-use crate::wire::{IndexEntry, JobStatus, MAX_ABSENCE, Message, Parked, State, TraceParent, keys};
+use crate::wire::{IndexEntry, JobStatus, Message, Parked, State, TraceParent, keys};
 
 /// Keeps the order of a FIFO group's jobs that failed in one millisecond.
 static SEQUENCE: AtomicU32 = AtomicU32::new(0);
@@ -69,7 +69,7 @@ impl Admin {
                 let end = End { delivery, status, holds_id: delivery.must_hold_id() };
                 self.resources.conclude(&[end], retries).await.remove(0)?;
             }
-            IdSlot::of(&self.resources, delivery, retries)?.keep_until(expires_at + MAX_ABSENCE).await?;
+            self.resources.keep_failed_id(delivery, expires_at, retries).await?;
         }
         Ok(())
     }

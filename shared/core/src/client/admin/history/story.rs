@@ -8,8 +8,9 @@ use crate::client::admin::{Admin, Filter};
 use crate::client::{Ruling, Subject};
 use crate::error::Error;
 use crate::job::Outcome;
+use crate::ports::{Record, RetryBudget};
 use crate::time::Time;
-use crate::wire::{JobStatus, State};
+use crate::wire::{JobStatus, State, keys};
 
 /// All that is known of one job.
 #[derive(Clone, Debug)]
@@ -45,6 +46,15 @@ impl Admin {
         let since_dispatch = events.rsplit(|event| event.outcome == Outcome::Failed).next().unwrap_or_default();
         let seen_at = since_dispatch.first().map_or(status.since, |event| event.at.min(status.since));
         Ok(Some(Story { status: self.unless_cancelled(status, seen_at).await?, events, log_error }))
+    }
+
+    /// The records that the job with this id has in its [`Journal`](crate::flow::Journal).
+    pub async fn journal(&self, id: &str) -> Result<Vec<Record>, Error> {
+        if self.resources.records.is_none() {
+            return Ok(Vec::new());
+        }
+        let Some(record) = self.resources.read_id(id).await? else { return Ok(Vec::new()) };
+        self.resources.store("steps are", RetryBudget::BRIEF)?.list(&keys::journal(&record.token), "").await
     }
 
     async fn events(&self, filter: Filter) -> Result<Vec<Event>, Error> {

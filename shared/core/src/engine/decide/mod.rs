@@ -1,17 +1,17 @@
 //! From what happened to a job to what must be done with its message. Pure: it reads no clock and makes no call.
 
+mod decision;
+mod next_state;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
+pub(crate) use self::decision::{Decision, Effect};
 use super::result::{Hold, RunEnd, RunResult};
 use crate::job::{OnExpiry, Outcome};
-use crate::text;
 use crate::time::{Backoff, Time};
-use crate::wire::{
-    Appointment, Delivery, EXPIRED, Line, MAX_LIFETIME, RetryState, ReturnPath, SIGNAL_LEAD, Suspension, limits,
-};
+use crate::wire::{Delivery, EXPIRED, Line, MAX_LIFETIME, RetryState, ReturnPath, SIGNAL_LEAD, Suspension, limits};
 
 const HOLD_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), factor: 1.5, max: Duration::from_mins(5) };
 /// For a paused job that cannot be parked. Each look costs it a receive, and SQS allows 1,000.
@@ -20,41 +20,6 @@ const PAUSE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(2), factor: 
 const MAX_SUSPENSION: Duration = Duration::from_hours(30 * 24);
 /// For a job that waits for a signal, and cannot be parked.
 const LOOK_FOR_SIGNAL_EVERY: Duration = Duration::from_mins(1);
-
-#[derive(Debug)]
-pub(crate) struct Decision {
-    pub outcome: Outcome,
-    pub reason: String,
-    /// What must succeed before the message is acknowledged.
-    pub effects: Vec<Effect>,
-    /// Whether to acknowledge the message once the effects have succeeded.
-    pub acknowledge: bool,
-    /// What to do instead if an effect is refused. Without one, the message stays with its source.
-    pub fallback: Option<Box<Decision>>,
-}
-
-/// A change to the outside world. Each is safe to repeat, because delivery is at least once.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Effect {
-    /// Send a copy with this state, delayed until its due time.
-    SendCopy(Box<RetryState>),
-    /// Keep a copy with this state in records, until it is due or is woken from its line.
-    Park(Box<RetryState>),
-    /// Like `Park`, but any of these signals wakes it too.
-    ParkForSignal(Box<RetryState>, Vec<String>),
-    /// Hide the message until this time. It fails if the queue would delete the message before then.
-    SetVisibility(Time),
-    /// Keep this state in the message's record.
-    SaveState(Box<RetryState>),
-    /// Send the message to the failed queue, with how many times it ran.
-    DeadLetter { tries: u32 },
-    /// Keep the outcome in a tracked job's record. This is done before any other effect.
-    Track,
-    /// Say in its id's record where the job stands, and free its lock. This too comes first.
-    Unlock,
-    /// Record the job's ending, and send what that leads to. This comes last, once any dead letter is safe.
-    End,
-}
 
 /// `jitter` is a random number from 0 to 1. It spreads out jobs that would otherwise return together.
 pub(super) fn decide(delivery: &Delivery, end: &RunEnd, now: Time, jitter: f64) -> Decision {
@@ -223,101 +188,5 @@ impl Case<'_> {
             Hold::Unknown | Hold::InLine { .. } => self.now + backoff,
             Hold::Paused(_) => self.now + PAUSE_BACKOFF.wait(holds, self.jitter),
         }
-    }
-
-    /// How often in a row it has been held. The count starts again when a pause begins or ends.
-    fn holds(self) -> u32 {
-        let state = &self.delivery.retry_state;
-        if state.by_rule == self.end.result.is_paused() { state.holds } else { 0 }
-    }
-
-    /// The retry state that the job comes back with.
-    fn next_state(self, due: Time) -> RetryState {
-        let (delivery, result) = (self.delivery, &self.end.result);
-        let mut state = RetryState::clone(&delivery.retry_state);
-        // An extended client's pointer has no id or due time until its payload has been read.
-        if delivery.decoded.is_ok() {
-            (state.id, state.first_due) = (Some(delivery.id().into()), Some(delivery.first_due));
-        }
-        state.first_sent = Some(delivery.lifetime_start).filter(|sent| Some(*sent) > state.first_due);
-        if self.end.has_progressed {
-            (state.failures, state.holds, state.first_sent) = (0, 0, Some(self.now));
-        }
-        if matches!(result, RunResult::Suspended(_)) {
-            // Neither its retention nor its 14 days count the wait.
-            (state.first_due, state.first_sent) = (Some(due), None);
-        }
-        state.dispatched = Some(delivery.dispatched_at()).filter(|at| Some(*at) != state.first_due);
-        state.due = Some(due);
-        state.held |= self.end.holds_id;
-        match result {
-            RunResult::Errored { .. } if self.end.has_progressed => state.failures = 1,
-            RunResult::Errored { .. } => (state.failures, state.holds) = (delivery.attempt(), 0),
-            RunResult::Snoozed(_) | RunResult::Suspended(_) => state.holds = 0,
-            RunResult::Held { .. } | RunResult::Unavailable(_) => state.holds = self.holds().saturating_add(1),
-            _ => {}
-        }
-        state.unanswered = match result {
-            // A job that is not due has not been started, so its receives were throttled, not crashed.
-            RunResult::NotDue(_) => state.unanswered,
-            _ if self.end.ran_to_its_end() => 0,
-            // The message itself keeps counting its receives.
-            _ if self.path == ReturnPath::Record => state.unanswered,
-            _ => delivery.unanswered(),
-        };
-        if self.end.ran_to_its_end() {
-            state.unfinished = 0;
-        }
-        (state.line, state.by_rule) = (None, result.is_paused());
-        match result {
-            RunResult::Held { hold: Hold::Appointment(new), .. } => state.appointment = Some(Appointment::clone(new)),
-            _ if self.end.has_started() => state.appointment = None,
-            _ => {}
-        }
-        state.note_progress(self.end.has_started(), result.was_attempted());
-        state
-    }
-}
-
-impl Decision {
-    fn acknowledge(outcome: Outcome, reason: &str) -> Self {
-        Self { acknowledge: true, ..Self::keep(outcome, reason) }
-    }
-
-    fn keep(outcome: Outcome, reason: &str) -> Self {
-        let reason = text::reason(reason).into_owned();
-        Self { outcome, reason, effects: Vec::new(), acknowledge: false, fallback: None }
-    }
-
-    fn after(mut self, effect: Effect) -> Self {
-        self.effects.push(effect);
-        self
-    }
-
-    fn or_else(self, fallback: Self) -> Self {
-        Self { fallback: Some(Box::new(fallback)), ..self }
-    }
-
-    /// When the job comes back, unless it waits to be woken.
-    pub fn due(&self) -> Option<Time> {
-        self.effects.iter().find_map(|effect| match effect {
-            Effect::SendCopy(state) | Effect::Park(state) if state.line.is_none() => state.due,
-            Effect::ParkForSignal(state, _) => state.due,
-            Effect::SetVisibility(due) => Some(*due),
-            _ => None,
-        })
-    }
-
-    pub fn parks(&self) -> bool {
-        self.effects.iter().any(|effect| matches!(effect, Effect::Park(_) | Effect::ParkForSignal(..)))
-    }
-
-    pub fn dead_letters(&self) -> bool {
-        self.effects.iter().any(|effect| matches!(effect, Effect::DeadLetter { .. }))
-    }
-
-    /// Whether committing it takes more than an acknowledgement.
-    pub fn needs_calls(&self) -> bool {
-        !self.effects.is_empty()
     }
 }

@@ -36,9 +36,10 @@ impl Engine {
     }
 
     fn assemble<S>(app: App<S>, settings: Settings, services: Services, lanes: Lanes) -> Result<Self, Error> {
-        let Parts { declarations, handlers, observers, extension, .. } = app.parts;
+        let Parts { declarations, handlers, observers, extension, coordinator, .. } = app.parts;
         let extension = extension.map(|build| build(&settings)).transpose()?.unwrap_or_default();
-        let registry = Registry::new(&settings, declarations, extension.dialect)?;
+        let mut registry = Registry::new(&settings, declarations, extension.dialect)?;
+        registry.coordinator = coordinator;
         let handlers = Handlers::new(handlers, extension.forwarder, settings.forward().concurrency);
         let resources = Resources::new(settings, services, registry, IoRuntime::current())?;
         let gates = all_gates(&resources);

@@ -9,7 +9,7 @@ use super::scope::{RunScope, StopCause};
 use crate::client::{Dispatcher, Ruling, Subject};
 use crate::error::Error;
 use crate::time::Time;
-use crate::wire::{Attribute, Message, Progress, RETRY_STATE_ATTRIBUTE};
+use crate::wire::{Attribute, IN_FLOW, Message, Progress, RETRY_STATE_ATTRIBUTE, Role};
 
 const MAX_RESULT_BYTES: usize = 64 << 10;
 
@@ -105,6 +105,20 @@ impl<S> Context<S> {
     /// The message as it was delivered. If its body went through S3, this has the whole of it.
     pub fn message(&self) -> &Message {
         self.scope.delivery.whole.as_deref().unwrap_or(&self.scope.delivery.message)
+    }
+
+    /// The body of [its message](Context::message), as an app that knows no flows can run it.
+    pub fn plain_body(&self) -> String {
+        let body = self.message().body.trim_start_matches('\u{feff}');
+        match self.role() {
+            Some(_) => body.replacen(&format!("\"job\":\"{IN_FLOW}"), "\"job\":\"", 1),
+            None => body.into(),
+        }
+    }
+
+    /// Its part in a batch or a chain.
+    pub fn role(&self) -> Option<&Role> {
+        self.scope.delivery.role()
     }
 
     /// The job's data as JSON, if a route or a topic chose the job, so that the body alone does not describe it.

@@ -22,7 +22,7 @@ pub(crate) use self::handler::{Handler, Handlers, NotPrepared, Prepared};
 pub use self::journal::Journal;
 pub(crate) use self::scope::{RunScope, Stage, StopCause};
 use self::state::LazyState;
-use crate::client::Declaration;
+use crate::client::{Coordinator, Declaration};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::job::{BoxError, Failure, Job, JobResult, Policy, Report, read_data};
@@ -43,6 +43,7 @@ pub(crate) struct Parts {
     pub handlers: Vec<Handler>,
     pub observers: Vec<Observer>,
     pub extension: Option<BuildExtension>,
+    pub coordinator: Option<Box<dyn Coordinator>>,
 }
 
 pub(crate) type Observer = Arc<dyn Fn(&Report) + Send + Sync>;
@@ -153,6 +154,12 @@ impl<S: Send + Sync + 'static> App<S> {
     /// Calls `observer` with the outcome of every delivery, once it is committed. Observers run in the order added.
     pub fn observe(mut self, observer: impl Fn(&Report) + Send + Sync + 'static) -> Self {
         self.parts.observers.push(Arc::new(observer));
+        self
+    }
+
+    /// Lets the app run the jobs of batches and chains. Pass `lambda_jobs_flows::Flows`.
+    pub fn flows(mut self, coordinator: impl Coordinator + 'static) -> Self {
+        self.parts.coordinator = Some(Box::new(coordinator));
         self
     }
 

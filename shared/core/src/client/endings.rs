@@ -5,12 +5,12 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 
 use super::ids::IdSlot;
-use super::{Dispatcher, Resources};
+use super::{Dispatcher, Ending, Resources};
 use crate::error::Error;
 use crate::job::Failure;
 use crate::ports::{RetryBudget, side_by_side};
 use crate::text;
-use crate::wire::{Delivery, EXPIRED, HELD_AFTER_END, JobStatus, State};
+use crate::wire::{Delivery, EXPIRED, HELD_AFTER_END, IdRecord, JobStatus, State};
 
 /// A delivery whose message is done with.
 pub(crate) struct End<'a> {
@@ -27,59 +27,85 @@ struct Agreed {
     cause: String,
     /// Tells a failure from an earlier one, which an operator retried.
     round: u64,
+    /// If not, another dispatch holds the id, or this is a stray copy of a job that ended long ago.
+    is_own: bool,
 }
 
 impl Resources {
     /// Records each ending, and sends what it leads to. Answers for each.
     pub async fn conclude(self: &Arc<Self>, ends: &[End<'_>], retries: RetryBudget) -> Vec<Result<(), Error>> {
-        let conclude = async |end| {
-            if let Some(agreed) = self.agree(end, retries).await? {
-                self.call_failure_handler(end.delivery, &agreed).await?;
-            }
-            Ok(())
-        };
-        let steps = ends.iter().map(|end| retries.within_deadline(conclude(end)).map(Result::flatten).boxed());
-        let results = side_by_side(steps.collect()).await;
+        let steps = ends.iter().map(|end| retries.within_deadline(self.conclude_one(end, retries)).boxed());
+        let (mut results, mut places, mut endings) = (Vec::new(), Vec::new(), Vec::new());
+        for (place, concluded) in side_by_side(steps.collect()).await.into_iter().enumerate() {
+            results.push(concluded.flatten().map(|ending| {
+                places.extend(ending.as_ref().map(|_| place));
+                endings.extend(ending);
+            }));
+        }
+        if let Some(coordinator) = self.registry.coordinator.as_ref().filter(|_| !endings.is_empty()) {
+            let answers = retries.within_deadline(coordinator.ended(&endings)).await;
+            let answers = answers.unwrap_or_else(|late| vec![Err(late); endings.len()]);
+            places.into_iter().zip(answers).for_each(|(place, answer)| results[place] = answer);
+        }
         if let Some(error) = results.iter().find_map(|result| result.as_ref().err()) {
             tracing::error!(%error, cannot_start = true, "a job's ending could not be passed on, so the job will return");
         }
         results
     }
 
-    /// `None` if the job has not ended, or if its id is another dispatch's.
+    /// Gives what the job's flow must hear, if anything.
+    async fn conclude_one<'a>(
+        self: &Arc<Self>,
+        end: &End<'a>,
+        retries: RetryBudget,
+    ) -> Result<Option<Ending<'a>>, Error> {
+        let (delivery, Some(agreed)) = (end.delivery, self.agree(end, retries).await?) else { return Ok(None) };
+        if agreed.is_own {
+            self.call_failure_handler(delivery, &agreed).await?;
+        }
+        Ok(delivery.role().filter(|role| agreed.is_own || role.shares_ending).map(|role| Ending {
+            role,
+            has_succeeded: agreed.status.state == State::Completed,
+            cause: agreed.cause,
+            dispatcher: Dispatcher::following(self.clone(), delivery),
+        }))
+    }
+
+    /// `None` if the job has not ended.
     async fn agree(&self, end: &End<'_>, retries: RetryBudget) -> Result<Option<Agreed>, Error> {
         let End { delivery, status, .. } = end;
-        if !end.holds_id {
-            let cause = text::digest(&[delivery.id(), &delivery.dispatch_digest()]);
+        let as_delivered = || {
             let round = if delivery.retry_state.renewed { delivery.dispatched_at().0 } else { 0 };
-            return Ok(status.clone().map(|status| Agreed { status, cause, round }));
+            Some(Agreed { status: status.clone()?, cause: delivery.id().into(), round, is_own: !end.holds_id })
+        };
+        if !end.holds_id {
+            return Ok(as_delivered());
         }
-        let slot = IdSlot::of(self, delivery, retries)?;
+        let (slot, now) = (IdSlot::of(self, delivery, retries)?, self.clock.now());
         let record = match status {
             Some(status) => slot.end(status).await?,
             None => slot.read().await?,
         };
-        let record = record.filter(|record| record.dispatch == slot.dispatch);
-        if let Some(record) = record.as_ref().filter(|record| record.has_lately_ended(self.clock.now())) {
-            slot.tidy(record).await?;
-        }
         // What an old ending led to has given up its id, and would run again.
-        let is_recent = |status: &JobStatus| self.clock.now().since(status.since) < HELD_AFTER_END;
-        Ok(record.filter(|record| record.status.state.is_final() && is_recent(&record.status)).map(|record| Agreed {
-            round: record.status.since.0,
-            status: record.status,
-            cause: record.token,
-        }))
+        let has_ended =
+            |record: &IdRecord| record.status.state.is_final() && now.since(record.status.since) < HELD_AFTER_END;
+        // A job that waited for another dispatch's ending may have been given up on first.
+        let Some(record) = record.filter(has_ended) else { return Ok(as_delivered()) };
+        let is_own = record.dispatch == slot.dispatch;
+        if is_own && record.has_ended() {
+            slot.tidy(&record).await?;
+        }
+        Ok(Some(Agreed { round: record.status.since.0, status: record.status, cause: record.token, is_own }))
     }
 
     async fn call_failure_handler(self: &Arc<Self>, delivery: &Delivery, agreed: &Agreed) -> Result<(), Error> {
-        let Agreed { status, cause, round } = agreed;
+        let Agreed { status, cause, round, .. } = agreed;
         if !delivery.policy.has_failure_handler || !matches!(status.state, State::Failed | State::Expired) {
             return Ok(());
         }
         let reason = status.reason.clone().unwrap_or_default();
         let failure = Failure { id: delivery.id().into(), has_expired: reason == EXPIRED, reason };
-        let id = text::derived_uuid(&["failure", cause, &round.to_string()]);
+        let id = text::derived_uuid(&["failure", cause, &delivery.dispatch_digest(), &round.to_string()]);
         Dispatcher::following(self.clone(), delivery).call_failure_handler(delivery, failure, &id).await
     }
 }

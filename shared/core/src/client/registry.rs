@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use super::Coordinator;
 use crate::config::Settings;
 use crate::error::Error;
 use crate::job::Policy;
@@ -24,6 +25,7 @@ pub(crate) struct Registry {
     /// The policy of a job that neither Rust nor `[jobs]` names.
     default_policy: Arc<Policy>,
     dialect: Option<Dialect>,
+    pub coordinator: Option<Box<dyn Coordinator>>,
 }
 
 struct Registered {
@@ -65,7 +67,7 @@ impl Registry {
         for (_, job) in jobs.iter_mut().filter(|(name, _)| handled.contains(name)) {
             Arc::make_mut(&mut job.policy).has_failure_handler = true;
         }
-        Ok(Self { jobs, default_policy, dialect })
+        Ok(Self { jobs, default_policy, dialect, coordinator: None })
     }
 
     /// Decodes a message, and finds its job's policy.

@@ -94,10 +94,10 @@ impl CommitQueue {
     }
 
     fn has_waited_enough(&self, activity: Activity) -> bool {
-        // A FIFO group yields nothing more until its messages are deleted.
-        let holds_up_a_group =
-            activity == Activity::Empty && self.jobs.iter().any(|job| job.run.delivery().message.is_fifo());
-        holds_up_a_group || self.since.elapsed() >= self.linger
+        // A FIFO group yields nothing more until its messages are deleted, and a flow until its endings are passed on.
+        let holds_up_others =
+            |job: &Decided| job.run.delivery().message.is_fifo() || job.run.delivery().role().is_some();
+        (activity == Activity::Empty && self.jobs.iter().any(holds_up_others)) || self.since.elapsed() >= self.linger
     }
 
     fn take_all(&mut self, how: Acknowledge) -> CommitBatch {

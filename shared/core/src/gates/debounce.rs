@@ -45,7 +45,7 @@ impl Gate for DropOvertaken {
 }
 
 fn is_debounced(delivery: &Delivery) -> bool {
-    let is_meant_to_run = || delivery.retry_state.renewed || delivery.must_hold_id();
+    let is_meant_to_run = || delivery.retry_state.renewed || delivery.must_hold_id() || delivery.role().is_some();
     // On FIFO no newer job can arrive while one waits.
     delivery.policy.debounce.is_some() && !delivery.message.is_fifo() && !is_meant_to_run()
 }

@@ -3,6 +3,7 @@
 mod control;
 mod debounce;
 mod firing;
+mod flow;
 mod id;
 mod lease;
 mod limits;
@@ -22,6 +23,7 @@ pub(crate) fn all_gates(resources: &Resources) -> Gates {
             Box::new(unique::FreeAtEnd),
             Box::new(limits::PassOnWake),
             Box::new(firing::Firing),
+            Box::new(flow::NeedsFlows),
             Box::new(id::HoldId),
             control(),
         ],

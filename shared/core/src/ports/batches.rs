@@ -21,7 +21,7 @@ pub(crate) const HELD_BACK: &str =
 type Answers<T> = Vec<Result<T, Error>>;
 
 /// Makes calls side by side, and gives their answers in order.
-pub(crate) async fn side_by_side<T>(calls: Vec<BoxFuture<'_, T>>) -> Vec<T> {
+pub async fn side_by_side<T>(calls: Vec<BoxFuture<'_, T>>) -> Vec<T> {
     futures_util::stream::iter(calls).buffered(CALLS_AT_ONCE).collect().await
 }
 

@@ -17,7 +17,8 @@ mod turns;
 
 use std::sync::Arc;
 
-pub(crate) use self::batches::{HELD_BACK, side_by_side};
+pub(crate) use self::batches::HELD_BACK;
+pub use self::batches::side_by_side;
 pub use self::blobs::Blobs;
 pub(crate) use self::breaker::STORE_TIMEOUT;
 pub use self::clock::Clock;

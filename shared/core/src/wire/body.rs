@@ -1,17 +1,21 @@
 //! The body that we send: Laravel's string job, with a few keys of our own. This is stored data.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::text;
 use crate::time::Time;
+use crate::wire::{IN_FLOW, Role};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Body<'a> {
     pub uuid: &'a str,
     pub display_name: &'a str,
-    pub job: &'a str,
+    /// The job's name, after [`IN_FLOW`] if it has a role.
+    pub job: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tries: Option<u32>,
     /// The id that the caller gave it.
@@ -38,6 +42,8 @@ pub(crate) struct Body<'a> {
     /// The minute that a scheduled job is for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduled_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flow: Option<&'a Role>,
 }
 
 impl<'a> Body<'a> {
@@ -45,7 +51,7 @@ impl<'a> Body<'a> {
         Self {
             uuid,
             display_name: without_method(job),
-            job,
+            job: job.into(),
             max_tries: None,
             job_id: None,
             data,
@@ -57,7 +63,19 @@ impl<'a> Body<'a> {
             debounce_order: None,
             command: None,
             scheduled_at: None,
+            flow: None,
         }
+    }
+
+    pub fn in_flow(self, role: Option<&'a Role>) -> Self {
+        match role {
+            Some(_) => Self { job: format!("{IN_FLOW}{}", self.job).into(), flow: role, ..self },
+            None => self,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.job.strip_prefix(IN_FLOW).unwrap_or(&self.job)
     }
 
     pub fn to_json(&self) -> String {

@@ -8,7 +8,7 @@ use crate::job::{Per, Policy};
 use crate::text;
 use crate::time::Time;
 use crate::wire::{
-    Attributes, Decoded, Extras, JobStatus, Message, Notification, Origin, RetryState, State, TraceParent, limits,
+    Attributes, Decoded, Extras, JobStatus, Message, Notification, Origin, RetryState, Role, State, TraceParent, limits,
 };
 
 /// Nothing circles for ever: a job is not sent back for a time later than this after its lifetime began.
@@ -160,10 +160,18 @@ impl Delivery {
         self.extras().is_some_and(|extras| extras.has_own_id)
     }
 
+    pub fn role(&self) -> Option<&Role> {
+        self.extras()?.role.as_ref()
+    }
+
+    pub fn shares_ending(&self) -> bool {
+        self.role().is_some_and(|role| role.shares_ending)
+    }
+
     /// Whether it must hold its id in records before anything else is done with it.
     pub fn must_hold_id(&self) -> bool {
         // The lease of `once` does not tell how a job ended.
-        let needs_its_ending = || self.policy.once == Some(true) && self.is_tracked();
+        let needs_its_ending = || self.policy.once == Some(true) && (self.is_tracked() || self.role().is_some());
         self.has_records && (self.has_own_id() || self.retry_state.held || needs_its_ending())
     }
 

@@ -68,6 +68,7 @@ impl IdRecord {
         match self.status.state {
             _ if self.has_ended() => Err(IdRefusal::Duplicate),
             State::Failed => self.admits_after_failure(delivery, is_own),
+            _ if !is_own && delivery.shares_ending() => Err(IdRefusal::InUse),
             _ if !is_own => Err(IdRefusal::Duplicate),
             _ if self.lock.as_ref().is_some_and(|lock| now < lock.until) => Err(IdRefusal::InUse),
             _ => Ok(()),
@@ -79,6 +80,10 @@ impl IdRecord {
         let failed_at = self.status.since;
         if delivery.retry_state.renewed {
             return if delivery.dispatched_at() >= failed_at { Ok(()) } else { Err(IdRefusal::HasFailed) };
+        }
+        // As a dead letter of its own, it is retried along with the job, and so hears of a later success.
+        if !is_own && delivery.shares_ending() {
+            return Err(IdRefusal::HasFailed);
         }
         if !is_own || delivery.message.sent_at <= failed_at {
             return Err(IdRefusal::Duplicate);

@@ -49,7 +49,7 @@ pub(super) fn build(target: &Target, cx: &Context) -> Result<Request<SdkBody>, J
 }
 
 fn body(cx: &Context) -> String {
-    let Some(data) = cx.routed_data() else { return cx.message().body.trim_start_matches('\u{feff}').into() };
+    let Some(data) = cx.routed_data() else { return cx.plain_body() };
     let (class, method) = cx.name().split_once('@').unwrap_or((cx.name(), "handle"));
     let [id, name, job] = [cx.id(), class, &format!("{class}@{method}")].map(Value::from);
     format!(r#"{{"uuid":{id},"displayName":{name},"job":{job},"data":{data}}}"#)

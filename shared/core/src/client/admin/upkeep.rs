@@ -2,7 +2,7 @@
 
 use tokio::time::{Instant, timeout_at};
 
-use crate::client::{Admin, Parking};
+use crate::client::{Admin, Dispatcher, Parking};
 use crate::error::Error;
 use crate::ports::RetryBudget;
 use crate::wire::QueueUrl;
@@ -15,7 +15,7 @@ pub(crate) struct Upkeep {
 
 impl Admin {
     /// Wakes the parked jobs that are due or have room, and replaces the round-robin signals that `queues` have lost.
-    /// Removes the filed jobs that have expired. Says how many messages it sent.
+    /// Removes the filed jobs that have expired, and looks after batches. Says how many messages it sent.
     ///
     /// The minute tick and the worker call this. So must any other source that drives
     /// [`Engine::run_batch`](crate::Engine::run_batch), or no job is parked.
@@ -31,10 +31,20 @@ impl Admin {
             timeout_at(deadline, parking.sweep(last_page)).await.unwrap_or_default() as u64
         };
         let trim = RetryBudget::until(deadline).within_deadline(self.trim_filed(deadline));
-        let (woken, repaired, trimmed) = tokio::join!(wake, self.repair_signals(queues, deadline), trim);
+        let (woken, repaired, trimmed, ()) =
+            tokio::join!(wake, self.repair_signals(queues, deadline), trim, self.sweep_flows(deadline));
         let has_filed_jobs =
             trimmed.flatten().inspect_err(|error| tracing::warn!(%error, "filed jobs could not be read"));
         Upkeep { sent: woken + repaired, has_filed_jobs: has_filed_jobs.ok() }
+    }
+
+    async fn sweep_flows(&self, deadline: Instant) {
+        let (Some(coordinator), Some(_)) = (&self.resources.registry.coordinator, &self.resources.records) else {
+            return;
+        };
+        if let Ok(Err(error)) = timeout_at(deadline, coordinator.sweep(&Dispatcher::on(self.resources.clone()))).await {
+            tracing::warn!(%error, "batches could not be looked after");
+        }
     }
 
     async fn repair_signals(&self, queues: &[QueueUrl], deadline: Instant) -> u64 {

@@ -8,7 +8,7 @@ use super::Dispatcher;
 use super::payload::Payload;
 use super::request::{Content, Request};
 use super::unique::{self, UniqueLease};
-use crate::client::Resources;
+use crate::client::{NO_COORDINATOR, Resources};
 use crate::config::RECORDS_URL;
 use crate::job::{Policy, Unique, data_key};
 use crate::text;
@@ -120,7 +120,7 @@ impl Dispatcher {
         last.saturating_add(millis(delay).saturating_mul(1000))
     }
 
-    fn policy_of(&self, name: &str, typed: Option<&Policy>) -> Policy {
+    pub(super) fn policy_of(&self, name: &str, typed: Option<&Policy>) -> Policy {
         let Resources { settings, registry, .. } = &*self.resources;
         let name = if registry.contains(name) { name } else { without_method(name) };
         match typed {
@@ -153,6 +153,9 @@ impl Dispatcher {
         }
         if self.refuses_unknown_jobs {
             self.resources.check_job(name, data.get())?;
+            if request.role.is_some() && self.resources.registry.coordinator.is_none() {
+                return Err(NO_COORDINATOR.into());
+            }
         }
         if policy.is_tracked() && self.resources.records.is_none() {
             return Err(format!("job `{}` is tracked, which needs records; set JOBS_RECORDS_URL", text::name(name)));
@@ -181,8 +184,11 @@ impl Dispatcher {
         let span = |unique: Unique| {
             if request.dedup_id.is_some() { Duration::ZERO } else { request.delay.saturating_add(unique.span) }
         };
-        let uuid =
-            if lock.is_some() { unique::new_id(self.resources.clock.now()) } else { uuid::Uuid::new_v4().to_string() };
+        let uuid = match &request.uuid {
+            Some(uuid) => uuid.clone(),
+            None if lock.is_some() => unique::new_id(self.resources.clock.now()),
+            None => uuid::Uuid::new_v4().to_string(),
+        };
         let id = request.id.clone().unwrap_or_else(|| uuid.clone());
         let body = Body {
             max_tries: request.tries,
@@ -193,7 +199,7 @@ impl Dispatcher {
             depth: Some(depth).filter(|depth| *depth > 0),
             unique: lock.as_deref(),
             debounce_order: policy.debounce.map(|_| self.debounce_order(request.delay)),
-            ..Body::new(&uuid, name, data)
+            ..Body::new(&uuid, name, data).in_flow(request.role.as_ref())
         };
         let status = policy.is_tracked().then(|| {
             let state = if body.due_at.is_some() { State::Waiting } else { State::Queued };
@@ -236,8 +242,10 @@ fn check_id(id: &str) -> Result<(), String> {
 }
 
 fn refuse_what_needs_an_envelope(request: &Request, subject: &str) -> Result<(), String> {
-    if request.id.is_some() {
-        return Err(format!("{subject} has no place for an id; send a job to a queue without a route"));
+    if request.id.is_some() || request.role.is_some() {
+        return Err(format!(
+            "{subject} has no place for an id, a batch or a chain; send a job to a queue without a route"
+        ));
     }
     if request.delay > limits::MAX_DELAY {
         return Err(format!("{subject} can be delayed by at most 15 minutes (900 s), which is SQS's limit"));

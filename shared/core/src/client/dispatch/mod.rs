@@ -4,6 +4,7 @@ mod bulk;
 mod chunk;
 mod encode;
 mod failure_call;
+mod in_flow;
 mod payload;
 mod request;
 mod trace;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+pub use self::in_flow::{FollowUp, InFlow};
 pub use self::request::Dispatch;
 use self::trace::Trace;
 pub(crate) use self::unique::UniqueLease;

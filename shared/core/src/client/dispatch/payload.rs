@@ -45,14 +45,16 @@ impl Dispatcher {
             return Err("a job over 1 MiB can be delayed by at most 30 days, because its payload expires".into());
         }
         let pointer = Pointer {
-            job: Some(body.job.into()),
+            job: Some(body.name().into()),
             bucket: folder.bucket.clone(),
             key: format!("{}{}", folder.prefix, body.uuid),
             bytes: Some(bytes),
             stored_at: Some(self.resources.clock.now()),
         };
         let data = to_raw_value(&pointer).expect("a pointer is plain data");
-        let content = std::mem::replace(&mut message.body, Body { job: POINTER_JOB, data: &data, ..body }.to_json());
+        let role = body.flow;
+        let stand_in = Body { job: POINTER_JOB.into(), data: &data, ..body }.in_flow(role);
+        let content = std::mem::replace(&mut message.body, stand_in.to_json());
         Ok(Some(Payload { pointer, content: content.into() }))
     }
 }

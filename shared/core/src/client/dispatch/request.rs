@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::job::{Job, Policy};
-use crate::wire::{Attribute, Attributes};
+use crate::wire::{Attribute, Attributes, Role};
 
 /// A job or a plain message, with its options.
 ///
@@ -19,7 +19,7 @@ pub struct Dispatch<To = ()> {
     pub(super) to: To,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Request {
     pub content: Content,
     /// Why there is no content: its source could not be read.
@@ -35,9 +35,12 @@ pub(super) struct Request {
     pub dedup_id: Option<String>,
     /// Set for a job that another leads to: how many led to it. Such a job is never dropped for an equal one.
     pub follows_at_depth: Option<u32>,
+    pub role: Option<Role>,
+    /// In place of a random one.
+    pub uuid: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Content {
     Job {
         name: String,

@@ -7,7 +7,7 @@ use super::{Decoded, Extras, metadata};
 use crate::job::Policy;
 use crate::text;
 use crate::time::Time;
-use crate::wire::{RouteKind, Routes};
+use crate::wire::{IN_FLOW, RouteKind, Routes};
 
 const REMEDY: &str = "send {\"job\": NAME, \"data\": …}, or add a [[route]] for this queue";
 
@@ -37,6 +37,7 @@ pub(super) struct Envelope<'a> {
     debounce_order: Field<'a>,
     command: Field<'a>,
     scheduled_at: Field<'a>,
+    flow: Field<'a>,
     #[serde(rename = "Type")]
     sns_type: Field<'a>,
     #[serde(rename = "TopicArn")]
@@ -75,10 +76,19 @@ impl<'a> Envelope<'a> {
             });
         };
         let mut job = Decoded::new(name, json(self.data));
-        if let Err(problem) = self.read_metadata(&mut job) {
+        if let Err(problem) = self.read_role(&mut job).and(self.read_metadata(&mut job)) {
             job.extras.get_or_insert_default().problem = Some(problem);
         }
         Ok(job)
+    }
+
+    fn read_role(&self, job: &mut Decoded) -> Result<(), String> {
+        let Some(name) = job.name.strip_prefix(IN_FLOW) else { return Ok(()) };
+        job.name = name.into();
+        let role = serde_json::from_str(json(self.flow));
+        job.extras.get_or_insert_default().role =
+            Some(role.map_err(|_| "the body's `flow` cannot be read; deploy the release that sent it")?);
+        Ok(())
     }
 
     fn read_metadata(&self, job: &mut Decoded) -> Result<(), String> {

@@ -11,7 +11,7 @@ pub(crate) use self::sns::Notification;
 use crate::job::Policy;
 use crate::text;
 use crate::time::Time;
-use crate::wire::{Message, POINTER_JOB, Pointer, RouteKind, Routes, signal_due};
+use crate::wire::{Message, POINTER_JOB, Pointer, Role, RouteKind, Routes, signal_due};
 
 /// The longest id that is kept as it is. Ids are written into logs and keys.
 pub(crate) const MAX_ID_BYTES: usize = 128;
@@ -48,6 +48,7 @@ pub(crate) struct Extras {
     pub problem: Option<String>,
     /// Its id is its caller's, and so names one job.
     pub has_own_id: bool,
+    pub role: Option<Role>,
     pub overrides: Option<Policy>,
     pub retry_until: Option<Time>,
     pub unique: Option<String>,

@@ -164,6 +164,11 @@ impl Delivery {
         self.extras()?.role.as_ref()
     }
 
+    /// The flow whose cancel takes it.
+    pub fn flow(&self) -> Option<&str> {
+        self.role()?.cancelled_with.as_deref()
+    }
+
     pub fn shares_ending(&self) -> bool {
         self.role().is_some_and(|role| role.shares_ending)
     }

@@ -16,6 +16,9 @@ pub(crate) struct Parked {
     pub id: String,
     pub job: Option<String>,
     pub tenant: Option<String>,
+    /// The flow whose cancel takes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flow: Option<String>,
     pub reason: String,
     pub parked_at: Time,
     /// `None` if it waits in a line.

@@ -79,6 +79,9 @@ pub(crate) struct Cancel {
     pub by: String,
     pub ids: Vec<String>,
     pub target: Option<Target>,
+    /// Takes the jobs whose role names it, even those that are being sent meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flow: Option<String>,
 }
 
 /// Something that an operator did.

@@ -83,7 +83,7 @@ impl Admin {
         if target == Target::EVERYTHING {
             return Err(Error::input("a cancel needs a job, a tenant or ids"));
         }
-        self.write_cancel(&[], Some(&target)).await?;
+        self.write_cancels(vec![Cancel { target: Some(target.clone()), ..self.new_cancel() }]).await?;
         self.note("cancel", &target.to_string()).await;
         let shortened = |name: Option<String>| name.map(|name| text::name(&name).into());
         let filter = Filter { job: shortened(target.job), tenant: shortened(target.tenant), ..Filter::default() };
@@ -101,19 +101,28 @@ impl Admin {
                 "a job's id has from 1 to {MAX_ID_BYTES} bytes; give it as the log does"
             )));
         }
-        self.write_cancel(&ids, None).await?;
+        let cancel = |ids: &[String]| Cancel { ids: ids.into(), ..self.new_cancel() };
+        self.write_cancels(ids.chunks(IDS_IN_A_RECORD).map(cancel).collect()).await?;
         let filter = Filter { ids: HashSet::from_iter(ids), ..Filter::default() };
         self.note("cancel", &filter.to_string()).await;
         Ok(Cancelled { admin: self.clone(), filter })
     }
 
-    async fn write_cancel(&self, ids: &[String], target: Option<&Target>) -> Result<(), Error> {
+    /// Cancels the jobs whose [role](crate::flow::Role::cancelled_with) names `flow`. The audit says `label`.
+    pub async fn cancel_flow(&self, flow: &str, label: &str) -> Result<Cancelled, Error> {
+        self.write_cancels(vec![Cancel { flow: Some(flow.into()), ..self.new_cancel() }]).await?;
+        self.note("cancel", label).await;
+        Ok(Cancelled { admin: self.clone(), filter: Filter { flow: Some(flow.into()), ..Filter::default() } })
+    }
+
+    fn new_cancel(&self) -> Cancel {
+        Cancel { at: self.resources.clock.now(), by: self.actor.clone(), ids: Vec::new(), target: None, flow: None }
+    }
+
+    async fn write_cancels(&self, cancels: Vec<Cancel>) -> Result<(), Error> {
         let (rules, at) = (self.rules()?, self.resources.clock.now());
         // Processes read on from the last cancel, so one from a slow clock must not sort before it.
         let place = rules.read_standing(RetryBudget::BRIEF).await?.last_cancel.map_or(at, |last| last.at.max(at));
-        let parts = ids.chunks(IDS_IN_A_RECORD).chain(target.map(|_| &[][..]));
-        let cancels: Vec<_> =
-            parts.map(|ids| Cancel { at, by: self.actor.clone(), ids: ids.into(), target: target.cloned() }).collect();
         let writes = cancels.iter().map(|cancel| append(&rules.records, keys::CANCELS, place, cancel).boxed());
         side_by_side(writes.collect()).await.into_iter().collect::<Result<(), _>>()?;
         write_rule(rules, Record::of_json(keys::LAST_CANCEL, &place, place + KEPT_FOR)).await?;

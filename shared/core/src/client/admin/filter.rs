@@ -26,6 +26,8 @@ pub struct Filter {
     pub older_than: Option<Duration>,
     /// Only those that failed, or were parked, at most this long ago.
     pub newer_than: Option<Duration>,
+    /// Only the parked jobs of this flow.
+    pub(super) flow: Option<String>,
 }
 
 impl Filter {

@@ -87,6 +87,7 @@ impl WaitingJobs {
     fn takes(&self, job: &WaitingJob) -> bool {
         let filter = &self.filter;
         (filter.ids.is_empty() || filter.ids.contains(&job.id))
+            && (filter.flow.is_none() || filter.flow == job.entry.parked.flow)
             && (filter.queue.is_none() || filter.queue == job.queue)
             && filter.allows(job.job.as_deref(), job.tenant.as_deref(), &job.reason, self.began.since(job.since))
             && !(job.since >= self.began && self.woken.contains(&job.id))

@@ -40,6 +40,7 @@ pub(super) async fn is_cancelled(rules: &Rules, id: &str, job: &Target, now: Tim
         id,
         job: job.job.as_deref(),
         tenant: job.tenant.as_deref(),
+        flow: None,
         dispatched_at,
         is_first_dispatch: false,
         not_before: now,

@@ -50,6 +50,7 @@ impl ToPark {
             id: delivery.id().into(),
             job: delivery.name().map(|name| text::name(name).into()),
             tenant: delivery.tenant().map(|tenant| text::name(tenant).into()),
+            flow: delivery.flow().map(|flow| text::name(flow).into()),
             reason: reason.into(),
             parked_at: now,
             due: state.due.filter(|_| state.line.is_none()),

@@ -30,6 +30,7 @@ pub(crate) struct Stamp {
 pub(super) struct Cancels {
     ids: HashMap<String, Made>,
     targets: HashMap<Target, Made>,
+    flows: HashMap<String, Made>,
     /// Every cancel of this span is here.
     whole: Option<Span>,
     /// A read that has begun, and its next key. If its job is cut off, the next job goes on with it.
@@ -71,8 +72,10 @@ impl Cancels {
                 && uuid::Uuid::try_parse(job.id).is_ok()
         };
         let by_id = self.ids.get(job.id).filter(|made| takes_it(made) || has_seen_it(made));
-        if by_id.is_some() || self.targets.is_empty() {
-            return by_id.cloned();
+        let by_flow =
+            job.flow.and_then(|flow| self.flows.get(flow)).filter(|made| takes_it(made) || job.is_first_dispatch);
+        if by_id.or(by_flow).is_some() || self.targets.is_empty() {
+            return by_id.or(by_flow).cloned();
         }
         Target::all_that_take(job.job, job.tenant)
             .filter_map(|target| self.targets.get(&target))
@@ -102,7 +105,7 @@ impl Cancels {
         self.reading.as_ref().map(|(_, key)| key.clone())
     }
 
-    fn add(&mut self, Cancel { at, by, ids, target }: Cancel) {
+    fn add(&mut self, Cancel { at, by, ids, target, flow }: Cancel) {
         let made = Made { at, by: by.into() };
         let keep_later = |old: &mut Made| {
             if old.at < at {
@@ -111,6 +114,9 @@ impl Cancels {
         };
         for id in ids {
             self.ids.entry(id).and_modify(keep_later).or_insert_with(|| made.clone());
+        }
+        if let Some(flow) = flow {
+            self.flows.entry(flow).and_modify(keep_later).or_insert_with(|| made.clone());
         }
         if let Some(target) = target {
             self.targets.entry(target).and_modify(keep_later).or_insert_with(|| made.clone());

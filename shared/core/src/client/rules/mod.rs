@@ -55,6 +55,7 @@ pub(crate) struct Subject<'a> {
     pub id: &'a str,
     pub job: Option<&'a str>,
     pub tenant: Option<&'a str>,
+    pub flow: Option<&'a str>,
     pub dispatched_at: Time,
     /// It is known not to have been sent back from the failed jobs.
     pub is_first_dispatch: bool,
@@ -69,6 +70,7 @@ impl<'a> Subject<'a> {
             id: delivery.id(),
             job: delivery.name(),
             tenant: delivery.tenant(),
+            flow: delivery.flow(),
             dispatched_at: delivery.dispatched_at(),
             is_first_dispatch: !delivery.retry_state.renewed,
             not_before: receipt.map_or(Time(0), |receipt| receipt.received_at),

@@ -115,6 +115,7 @@ impl FailedJob {
             id: self.id.clone(),
             job: shortened(&self.job),
             tenant: shortened(&self.tenant),
+            flow: None,
             reason: text::reason(&self.reason).into(),
             parked_at: self.failed_at,
             due: None,

@@ -102,6 +102,7 @@ impl Admin {
                     id: &status.id,
                     job,
                     tenant,
+                    flow: None,
                     dispatched_at: seen_at,
                     is_first_dispatch: false,
                     not_before: now,

@@ -22,6 +22,10 @@ impl RunScope {
         Ok(self.durable().held.get_or_try_init(take).await?.as_ref().map_err(|refusal| *refusal))
     }
 
+    pub fn has_id_record(&self) -> bool {
+        self.durable.get().is_some_and(|durable| durable.held.initialized())
+    }
+
     pub fn held_id(&self) -> Option<&Arc<HeldId>> {
         self.durable.get()?.held.get()?.as_ref().ok()
     }

@@ -15,6 +15,7 @@ use crate::time::Time;
 use crate::wire::{ReturnPath, Signal, Suspension, keys};
 
 /// A running job's sole access to what its earlier runs have saved.
+#[derive(Clone)]
 pub struct Journal {
     scope: Arc<RunScope>,
     held: Arc<HeldId>,
@@ -22,6 +23,12 @@ pub struct Journal {
 }
 
 impl<S> Context<S> {
+    /// What the crate that keeps the journal knows of this run. It is made on first use, and is always of one type.
+    pub fn journal_state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let value = self.scope.durable().local.get_or_init(|| Arc::new(T::default()));
+        value.clone().downcast().expect("one crate keeps a run's journal")
+    }
+
     /// Takes the job's lock, if this run does not have it yet. If it cannot, the run is stopped and this never returns.
     pub async fn journal(&self) -> Result<Journal, JobError> {
         let scope = self.scope.clone();
@@ -52,12 +59,6 @@ impl Journal {
     /// The expiry for a record in that partition. The engine renews them all while the job lives.
     pub fn expires_at(&self) -> Time {
         self.held.record.kept_until
-    }
-
-    /// A value that every journal of this run shares. One run keeps values of one type.
-    pub fn local<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let value = self.scope.durable().local.get_or_init(|| Arc::new(T::default()));
-        value.clone().downcast().expect("one crate keeps a run's journal")
     }
 
     /// Gives the answer of a call to the records. After an error the run is stopped, at no cost in tries.

@@ -17,7 +17,7 @@ pub(crate) struct End<'a> {
     pub delivery: &'a Delivery,
     /// `None` for a duplicate, which is no ending. It repeats what the ending led to, which a crash may have cut short.
     pub status: Option<JobStatus>,
-    pub holds_id: bool,
+    pub has_id_record: bool,
 }
 
 /// How the job has ended, as all its deliveries agree.
@@ -76,9 +76,9 @@ impl Resources {
         let End { delivery, status, .. } = end;
         let as_delivered = || {
             let round = if delivery.retry_state.renewed { delivery.dispatched_at().0 } else { 0 };
-            Some(Agreed { status: status.clone()?, cause: delivery.id().into(), round, is_own: !end.holds_id })
+            Some(Agreed { status: status.clone()?, cause: delivery.id().into(), round, is_own: !end.has_id_record })
         };
-        if !end.holds_id {
+        if !end.has_id_record {
             return Ok(as_delivered());
         }
         let (slot, now) = (IdSlot::of(self, delivery, retries)?, self.clock.now());

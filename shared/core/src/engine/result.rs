@@ -66,8 +66,8 @@ pub(crate) struct RunEnd {
     pub timing: Option<Timing>,
     /// The job's code is still on a thread, and cannot be stopped.
     pub is_blocked: bool,
-    /// It has the lock on its job's id.
-    pub holds_id: bool,
+    /// It has found its job's record, whether or not it got the lock.
+    pub has_id_record: bool,
     /// It has saved a step.
     pub has_progressed: bool,
 }
@@ -139,7 +139,7 @@ impl From<JobError> for RunResult {
 impl RunEnd {
     /// The end of a delivery whose handler never started.
     pub fn unstarted(result: RunResult) -> Self {
-        Self { result, timing: None, is_blocked: false, holds_id: false, has_progressed: false }
+        Self { result, timing: None, is_blocked: false, has_id_record: false, has_progressed: false }
     }
 
     /// Whether the next job of its FIFO group may start at once, before this one is decided.

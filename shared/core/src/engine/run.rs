@@ -119,8 +119,8 @@ impl Run {
             Stage::Started { at, waited } => Some(Timing { waited, ran: ended_at - at }),
             Stage::Waiting | Stage::BuildingState { .. } => None,
         };
-        let (holds_id, has_progressed) = (self.scope.held_id().is_some(), self.scope.has_progressed());
-        RunEnd { result, timing, is_blocked, holds_id, has_progressed }
+        let (has_id_record, has_progressed) = (self.scope.has_id_record(), self.scope.has_progressed());
+        RunEnd { result, timing, is_blocked, has_id_record, has_progressed }
     }
 
     /// The span that everything logged about this job belongs to.

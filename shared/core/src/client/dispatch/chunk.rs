@@ -132,7 +132,9 @@ impl Dispatcher {
             Some(rules) => unique::is_cancelled(rules, &id, &unique.target, began).await,
             None => Ok(false),
         };
-        match unique.lease.claim(store, self.parent_id.as_deref(), |id| is_cancelled(id).boxed(), wait_until).await {
+        // A job may follow itself. And a flow that sends a job again must not take it for dropped.
+        let no_rivals = [self.parent_id.as_deref(), unique.is_in_flow.then_some(&*unique.lease.id)];
+        match unique.lease.claim(store, no_rivals, |id| is_cancelled(id).boxed(), wait_until).await {
             Ok(None) => Clearance::MaySend,
             Ok(Some(of)) => Clearance::Decided(Ok(Dispatched::Duplicate { of })),
             Err(error) => Clearance::Decided(Err(DispatchError::NotSent(error.to_string()))),

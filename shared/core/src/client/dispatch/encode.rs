@@ -42,6 +42,7 @@ pub(super) struct Uniqueness {
     pub span: Duration,
     /// The name and the tenant that equal jobs have.
     pub target: Target,
+    pub is_in_flow: bool,
 }
 
 /// Why a request cannot be sent, and the order that this leaves a gap in.
@@ -227,6 +228,7 @@ impl Dispatcher {
                 lease,
                 span: span(unique),
                 target: Target::new(Some(name), request.tenant.as_deref()),
+                is_in_flow: request.role.is_some(),
             })
         });
         Ok(Written { id: Some(id), unique: lease, payload, status, has_own_id: request.id.is_some() })

@@ -41,9 +41,6 @@ pub trait InFlow {
     /// The id that its caller has given it.
     fn own_id(&self) -> Option<&str>;
 
-    /// The id that it will have, unless that is random.
-    fn known_id(&self) -> Option<&str>;
-
     /// A digest of its name, data, id and tenant. The order of the data's keys does not count.
     fn fingerprint(&self) -> String;
 
@@ -64,10 +61,6 @@ impl InFlow for Dispatch {
 
     fn own_id(&self) -> Option<&str> {
         self.request.id.as_deref()
-    }
-
-    fn known_id(&self) -> Option<&str> {
-        self.own_id().or(self.request.uuid.as_deref())
     }
 
     fn fingerprint(&self) -> String {

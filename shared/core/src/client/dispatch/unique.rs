@@ -55,12 +55,12 @@ pub(crate) struct UniqueLease {
 }
 
 impl UniqueLease {
-    /// Takes the lease for sending, or else gives the id of the equal job that is waiting. `parent` is the job that
-    /// dispatches this one, which may follow itself. `is_cancelled` is asked about the equal job's id.
+    /// Takes the lease for sending, or else gives the id of the equal job that is waiting. A job whose id is in
+    /// `no_rivals` does not count. `is_cancelled` is asked about the equal job's id.
     pub(super) async fn claim<'a>(
         &self,
         store: &LeaseClient,
-        parent: Option<&str>,
+        no_rivals: [Option<&str>; 2],
         is_cancelled: impl Fn(String) -> BoxFuture<'a, Result<bool, Error>>,
         wait_until: Instant,
     ) -> Result<Option<String>, Error> {
@@ -72,7 +72,7 @@ impl UniqueLease {
             let is_unconfirmed = by.starts_with(SENDING);
             if is_unconfirmed && Instant::now() < wait_until {
                 sleep(LOOK_AGAIN_AFTER).await;
-            } else if !is_unconfirmed && parent != Some(&by) && !is_cancelled(by.clone()).await? {
+            } else if !is_unconfirmed && !no_rivals.contains(&Some(&by)) && !is_cancelled(by.clone()).await? {
                 return Ok(Some(by));
             } else if store.transfer(&self.key, &by, &sender, SENDING_TIME).await? {
                 return Ok(None);

@@ -38,11 +38,11 @@ fn with_records(mut decision: Decision, delivery: &Delivery, end: &RunEnd) -> De
     }
     if !decision.outcome.is_final() {
         // A job that is still on a thread keeps its lock.
-        return if end.holds_id && !end.is_blocked { decision.after(Effect::Unlock) } else { decision };
+        return if end.has_id_record && !end.is_blocked { decision.after(Effect::Unlock) } else { decision };
     }
     let has_ended_badly = matches!(decision.outcome, Outcome::Failed | Outcome::Expired);
     let leads_on = delivery.role().is_some() || (has_ended_badly && delivery.policy.has_failure_handler);
-    if leads_on || end.holds_id || delivery.must_hold_id() { decision.after(Effect::End) } else { decision }
+    if leads_on || end.has_id_record || delivery.must_hold_id() { decision.after(Effect::End) } else { decision }
 }
 
 #[derive(Clone, Copy)]

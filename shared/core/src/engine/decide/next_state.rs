@@ -30,7 +30,7 @@ impl Case<'_> {
         }
         state.dispatched = Some(delivery.dispatched_at()).filter(|at| Some(*at) != state.first_due);
         state.due = Some(due);
-        state.held |= self.end.holds_id;
+        state.held |= self.end.has_id_record;
         match result {
             RunResult::Errored { .. } if self.end.has_progressed => state.failures = 1,
             RunResult::Errored { .. } => (state.failures, state.holds) = (delivery.attempt(), 0),

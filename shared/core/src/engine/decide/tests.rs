@@ -96,7 +96,7 @@ impl Given {
         let timing = self.has_started.then_some(Timing { waited: Duration::ZERO, ran: Duration::ZERO });
         decide(
             &delivery,
-            &RunEnd { result, timing, is_blocked: false, holds_id: false, has_progressed: false },
+            &RunEnd { result, timing, is_blocked: false, has_id_record: false, has_progressed: false },
             NOW,
             self.jitter,
         )

@@ -155,7 +155,7 @@ fn dead_letter(run: &Run, reason: &str, tries: u32, now: Time) -> Result<Outgoin
         queue: resources.return_queue(delivery).ok().map(|queue| queue.to_string()),
         at: now,
     };
-    let held = delivery.retry_state.held || run.scope.held_id().is_some();
+    let held = delivery.retry_state.held || run.scope.has_id_record();
     let state = RetryState { held, ..delivery.retry_state.for_dead_letter(delivery.id(), failure) };
     let mut attributes = state.write_into(&message.attributes);
     if attributes.len() > limits::MAX_ATTRIBUTES || limits::size(&message.body, &attributes) > limits::MAX_BYTES {

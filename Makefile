@@ -44,7 +44,7 @@ lint: .tools/test/ready .tools/sam/ready ## rustfmt, clippy, rustdoc, ruff, mypy
 	cargo clippy --workspace --all-targets --test servers --locked -- -D warnings
 	cd tests/bench/peers/rust && cargo fmt --check && cargo clippy --locked --target-dir $(CURDIR)/target/peer -- -D warnings
 	cargo clippy -p lambda-jobs --no-default-features --locked -- -D warnings
-	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --locked -p lambda-jobs -p lambda-jobs-laravel -p lambda-jobs-cli
+	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps --locked -p lambda-jobs -p lambda-jobs-flows -p lambda-jobs-laravel -p lambda-jobs-cli
 	.tools/test/bin/ruff check tests
 	.tools/test/bin/ruff format --check tests
 	cd tests && $(TOOLS)/test/bin/mypy

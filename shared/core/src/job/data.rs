@@ -9,7 +9,8 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, Unexpected, Visitor};
 use serde_json::Value;
 
-pub(crate) fn read_data<T: DeserializeOwned>(json: &str, missing_field_hint: Option<&str>) -> Result<T, String> {
+/// Reads JSON as a `T`. The error names the place and the cause, and holds no part of the data.
+pub fn read_data<T: DeserializeOwned>(json: &str, missing_field_hint: Option<&str>) -> Result<T, String> {
     serde_json::from_str(json).or_else(|_| {
         let value: Value = serde_json::from_str(json)
             .map_err(|_| "data: nested over 128 deep, or holds a number or an escape that JSON readers refuse")?;

@@ -10,7 +10,8 @@ mod result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::data::{data_key, read_data};
+pub(crate) use self::data::data_key;
+pub use self::data::read_data;
 pub use self::failure::Failure;
 pub use self::limit::Per;
 pub(crate) use self::limit::{Allowance, Debounce, Limit, Rate};

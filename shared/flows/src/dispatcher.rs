@@ -1,0 +1,34 @@
+//! What flows add to a dispatcher.
+
+use lambda_jobs::{Dispatcher, Error};
+use serde::Serialize;
+
+use crate::limits;
+use crate::steps::{self, MAX_NAME_BYTES, Step};
+
+const MAX_ID_BYTES: usize = 128;
+
+/// Batches, chains and signals, from any [`Dispatcher`].
+pub trait FlowDispatcher {
+    /// Sends a signal to the job with this id, for its [`wait_for`](crate::FlowContext::wait_for). One that comes early
+    /// is kept, and of several with one name the first counts. Gives `false` if the job has ended.
+    fn signal(&self, id: &str, name: &str, data: impl Serialize) -> impl Future<Output = Result<bool, Error>> + Send;
+
+    /// The steps, sleeps and waits that the job with this id has saved, oldest first.
+    fn steps(&self, id: &str) -> impl Future<Output = Result<Vec<Step>, Error>> + Send;
+}
+
+impl FlowDispatcher for Dispatcher {
+    fn signal(&self, id: &str, name: &str, data: impl Serialize) -> impl Future<Output = Result<bool, Error>> + Send {
+        let data = limits::to_json("a signal's data", &data);
+        async move {
+            limits::check_name("a job's id", id, MAX_ID_BYTES)?;
+            limits::check_name("a signal's name", name, MAX_NAME_BYTES)?;
+            self.deliver_signal(id, name, data?).await
+        }
+    }
+
+    async fn steps(&self, id: &str) -> Result<Vec<Step>, Error> {
+        steps::describe(&self.admin().journal(id).await?)
+    }
+}

@@ -1,8 +1,9 @@
 //! What flows add to a dispatcher.
 
-use lambda_jobs::{Dispatcher, Error};
+use lambda_jobs::{Dispatch, Dispatcher, Error};
 use serde::Serialize;
 
+use crate::chain::Chain;
 use crate::limits;
 use crate::steps::{self, MAX_NAME_BYTES, Step};
 
@@ -10,6 +11,9 @@ const MAX_ID_BYTES: usize = 128;
 
 /// Batches, chains and signals, from any [`Dispatcher`].
 pub trait FlowDispatcher {
+    /// Begins a chain with this job.
+    fn chain(&self, first: impl Into<Dispatch>) -> Chain;
+
     /// Sends a signal to the job with this id, for its [`wait_for`](crate::FlowContext::wait_for). One that comes early
     /// is kept, and of several with one name the first counts. Gives `false` if the job has ended.
     fn signal(&self, id: &str, name: &str, data: impl Serialize) -> impl Future<Output = Result<bool, Error>> + Send;
@@ -19,6 +23,10 @@ pub trait FlowDispatcher {
 }
 
 impl FlowDispatcher for Dispatcher {
+    fn chain(&self, first: impl Into<Dispatch>) -> Chain {
+        Chain::new(self.clone(), first.into())
+    }
+
     fn signal(&self, id: &str, name: &str, data: impl Serialize) -> impl Future<Output = Result<bool, Error>> + Send {
         let data = limits::to_json("a signal's data", &data);
         async move {

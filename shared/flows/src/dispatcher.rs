@@ -3,6 +3,7 @@
 use lambda_jobs::{Dispatch, Dispatcher, Error};
 use serde::Serialize;
 
+use crate::batch::{self, Batch, BatchStatus};
 use crate::chain::Chain;
 use crate::limits;
 use crate::steps::{self, MAX_NAME_BYTES, Step};
@@ -11,6 +12,12 @@ const MAX_ID_BYTES: usize = 128;
 
 /// Batches, chains and signals, from any [`Dispatcher`].
 pub trait FlowDispatcher {
+    /// The batch with this id, of up to 100 bytes: to send it, to see its progress, or to cancel it.
+    fn batch(&self, id: impl Into<String>) -> Batch;
+
+    /// The newest batches, up to `limit`.
+    fn batches(&self, limit: usize) -> impl Future<Output = Result<Vec<BatchStatus>, Error>> + Send;
+
     /// Begins a chain with this job.
     fn chain(&self, first: impl Into<Dispatch>) -> Chain;
 
@@ -23,6 +30,14 @@ pub trait FlowDispatcher {
 }
 
 impl FlowDispatcher for Dispatcher {
+    fn batch(&self, id: impl Into<String>) -> Batch {
+        Batch::new(self.clone(), id.into())
+    }
+
+    async fn batches(&self, limit: usize) -> Result<Vec<BatchStatus>, Error> {
+        batch::list(self, limit).await
+    }
+
     fn chain(&self, first: impl Into<Dispatch>) -> Chain {
         Chain::new(self.clone(), first.into())
     }

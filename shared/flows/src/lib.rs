@@ -21,6 +21,7 @@
 //! # }
 //! ```
 
+mod batch;
 mod chain;
 mod context;
 mod coordinator;
@@ -29,6 +30,7 @@ mod limits;
 mod part;
 mod steps;
 
+pub use self::batch::{Batch, BatchSent, BatchState, BatchStatus};
 pub use self::chain::Chain;
 pub use self::context::FlowContext;
 pub use self::coordinator::Flows;

@@ -4,11 +4,14 @@ use lambda_jobs::Error;
 use lambda_jobs::flow::{FollowUp, Role};
 use serde::{Deserialize, Serialize};
 
+use crate::batch::{BatchKey, Member};
 use crate::limits;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Part {
+    Member(Member),
+    Callback(BatchKey),
     /// A link of a chain, with those that follow it.
     Link(Vec<FollowUp>),
 }

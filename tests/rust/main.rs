@@ -8,6 +8,7 @@ mod dispatch;
 mod failure_handlers;
 mod fairness;
 mod filing;
+mod flows;
 mod fuzz;
 mod guards;
 mod ids;

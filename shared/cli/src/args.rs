@@ -41,7 +41,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_duration)]
         newer_than: Duration,
     },
-    /// Show where one job is, and each of its tries and waits
+    /// Show where one job is, its steps, and each of its tries and waits
     Show {
         /// The job's id. For a failed job, the start of a UUID will do
         id: String,
@@ -69,6 +69,19 @@ pub(crate) enum Command {
     /// List or start the jobs that are parked by a long wait, a limit or a pause
     #[command(subcommand)]
     Waiting(WaitingCommand),
+    /// List, show or cancel batches
+    #[command(subcommand)]
+    Batch(BatchCommand),
+    /// Send a signal to a job that waits for it, or will
+    Signal {
+        /// The job's id
+        id: String,
+        /// The signal's name
+        name: String,
+        /// The signal's data [default: null]
+        #[arg(long, value_name = "JSON", value_parser = json)]
+        data: Option<Box<RawValue>>,
+    },
     /// List, run or import scheduled tasks
     #[command(subcommand)]
     Schedule(ScheduleCommand),
@@ -92,7 +105,7 @@ pub(crate) enum Command {
     },
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(group(ArgGroup::new("what").required(true).args(["name", "file", "plain"])))]
 pub(crate) struct Send {
     /// The job's name
@@ -133,6 +146,18 @@ pub(crate) struct Send {
     /// Send a job although this binary cannot run its name or its data, as when a newer deploy or another app will
     #[arg(long)]
     pub unchecked: bool,
+    /// Send the file's jobs as the batch with this id. After an error, send the whole file again
+    #[arg(long, value_name = "ID", requires = "file", conflicts_with_all = ["name", "plain"], help_heading = "Batches")]
+    pub batch: Option<String>,
+    /// The job to send when every member has succeeded, written as a line of the file
+    #[arg(long, value_name = "LINE", requires = "batch", help_heading = "Batches")]
+    pub then: Option<String>,
+    /// The job to send at the first member that does not succeed
+    #[arg(long, value_name = "LINE", requires = "batch", help_heading = "Batches")]
+    pub catch: Option<String>,
+    /// The job to send when every member has ended
+    #[arg(long, value_name = "LINE", requires = "batch", help_heading = "Batches")]
+    pub finally: Option<String>,
     /// What the global `--queue` names.
     #[arg(skip)]
     pub chosen_queue: Option<String>,
@@ -253,6 +278,26 @@ pub(crate) enum WaitingCommand {
     /// Move parked jobs to their queues, with their due times, as a rollback needs
     #[command(group(something_is_chosen()))]
     Requeue(Selection),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum BatchCommand {
+    /// List batches with their progress, the newest first
+    List {
+        /// Stop after this many
+        #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u16).range(1..=10_000))]
+        limit: u16,
+    },
+    /// Show one batch's progress
+    Show {
+        /// The batch's id
+        id: String,
+    },
+    /// End the members that have not started. `then` is not sent, and `catch` and `finally` are
+    Cancel {
+        /// The batch's id
+        id: String,
+    },
 }
 
 fn something_is_chosen() -> ArgGroup {

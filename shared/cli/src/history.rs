@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use lambda_jobs::admin::{Admin, Event, Story};
+use lambda_jobs::admin::{Event, Story};
 use lambda_jobs::ports::QueueUrl;
-use lambda_jobs::{Engine, Error, ErrorKind, State, stop_signal};
+use lambda_jobs::{Dispatcher, Engine, Error, ErrorKind, State, stop_signal};
+use lambda_jobs_flows::{FlowDispatcher, Step};
 use serde_json::{Value, json};
 
 use crate::args;
@@ -15,14 +16,21 @@ use crate::stdout;
 const USUAL_PERIOD: Duration = Duration::from_hours(1);
 const PERIOD_WHEN_FOLLOWING: Duration = Duration::from_mins(1);
 
-pub(crate) async fn show(admin: &Admin, id: &str, newer_than: Option<Duration>, out: Output) -> Result<(), Error> {
+pub(crate) async fn show(
+    dispatcher: &Dispatcher,
+    id: &str,
+    newer_than: Option<Duration>,
+    out: Output,
+) -> Result<(), Error> {
+    let admin = &dispatcher.admin();
     // An id that begins several others may still be a job's whole id.
     let Completion { id, hint } = match complete_id(admin, id).await {
         Err(error) if error.kind() == ErrorKind::Input => Completion { id: id.into(), hint: Some(error.to_string()) },
         completion => completion?,
     };
     let searching = output::waiting("searching the log; --newer-than is quicker");
-    let story = admin.story(&id, newer_than).await?;
+    let (story, steps) = tokio::try_join!(admin.story(&id, newer_than), dispatcher.steps(&id))?;
+    let steps: Vec<_> = steps.iter().map(step_row).collect();
     searching.finish_and_clear();
     let Some(Story { status, events, log_error, .. }) = story else {
         let places =
@@ -38,12 +46,14 @@ pub(crate) async fn show(admin: &Admin, id: &str, newer_than: Option<Duration>, 
     (record["since"], record["due"]) = (json!(output::time(status.since)), json!(status.due.map(output::time)));
     (record["attempt"], record["history"]) = (json!((status.attempt > 0).then_some(status.attempt)), json!(rows));
     record["trace_id"] = json!(events.iter().find_map(|event| event.trace_id.as_ref()));
+    record["steps"] = json!(steps);
     out.record(
         &["id", "job", "tenant", "state", "since", "attempt", "reason", "due", "progress", "result", "trace_id"],
         &record,
     );
     if !out.json {
         out.rows(&["at", "outcome", "attempt", "waited_ms", "duration_ms", "due", "reason"], &rows);
+        out.section("Steps\n", &["name", "state", "since", "until"], &steps);
         if status.state == State::Failed {
             output::note("`jobs failed show ID` prints its payload, unless it has been retried or forgotten");
         }
@@ -94,6 +104,10 @@ pub(crate) async fn history(
         output::note(&format!("no outcome matches{}", since.unwrap_or_default()));
     }
     Ok(())
+}
+
+fn step_row(Step { name, state, since, until, .. }: &Step) -> Value {
+    json!({ "name": name, "state": state, "since": output::time(*since), "until": until.map(output::time) })
 }
 
 fn row(event: &Event) -> Value {

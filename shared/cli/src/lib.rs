@@ -10,6 +10,7 @@
 mod args;
 mod control;
 mod failed;
+mod flows;
 mod history;
 mod import;
 mod input;
@@ -31,7 +32,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser};
 use lambda_jobs::{App, Engine, Error, ErrorKind, LogTo, Services, Settings, init_logs, stop_signal};
 
-use self::args::{Args, Command, FailedCommand, ScheduleCommand};
+use self::args::{Args, BatchCommand, Command, FailedCommand, ScheduleCommand};
 use self::operator::Operator;
 use self::output::Output;
 
@@ -88,7 +89,9 @@ async fn execute<S: Send + Sync + 'static>(app: App<S>, args: Args) -> Result<()
         Command::Work(options) => work::work(checked(engine.await?)?, options, &args.queue).await,
         Command::Serve { listen } => work::serve(checked(engine.await?)?, listen).await,
         Command::Status { newer_than } => status::status(&engine.await?.admin(), newer_than, out).await,
-        Command::Show { id, newer_than } => history::show(&engine.await?.admin(), id.trim(), newer_than, out).await,
+        Command::Show { id, newer_than } => {
+            history::show(&engine.await?.dispatcher(), id.trim(), newer_than, out).await
+        }
         Command::History(options) => {
             let engine = engine.await?;
             history::history(&engine, *options, chosen_queue(&engine), out).await
@@ -113,6 +116,18 @@ async fn execute<S: Send + Sync + 'static>(app: App<S>, args: Args) -> Result<()
         Command::Waiting(command) => {
             let engine = engine.await?;
             waiting::run(&engine, command, chosen_queue(&engine), out).await
+        }
+        Command::Batch(BatchCommand::List { limit }) => {
+            flows::list(&engine.await?.dispatcher(), limit.into(), out).await
+        }
+        Command::Batch(BatchCommand::Show { id }) => flows::show(&engine.await?.dispatcher(), id.trim(), out).await,
+        Command::Batch(BatchCommand::Cancel { id }) => {
+            let (engine, operator) = (engine.await?, operator().await);
+            operator.check_clock()?;
+            flows::cancel(&engine.dispatcher(), &operator.acting_through(engine.admin()), id.trim(), out).await
+        }
+        Command::Signal { id, name, data } => {
+            flows::signal(&engine.await?.dispatcher(), id.trim(), name.trim(), data, out).await
         }
         Command::Schedule(ScheduleCommand::List { next }) => {
             schedule::list(&engine.await?, next, out);

@@ -1,5 +1,6 @@
 //! `jobs send`.
 
+mod batch;
 mod line;
 mod summary;
 
@@ -33,8 +34,11 @@ pub(crate) async fn send(engine: &Engine, mut options: Box<args::Send>, out: Out
     let dispatcher = if options.unchecked { engine.dispatcher() } else { engine.dispatcher().checked() };
     if let Some(path) = options.file.take() {
         let has_bucket = engine.settings().variable("JOBS_PAYLOAD_URL").is_some();
-        return send_file(dispatcher, &path, options, if has_bucket { MAX_LARGE_LINE_MIB } else { MAX_LINE_MIB }, out)
-            .await;
+        let max_mib = if has_bucket { MAX_LARGE_LINE_MIB } else { MAX_LINE_MIB };
+        return match batch::with_callbacks(&dispatcher, &options)? {
+            Some((id, batch)) => batch::send(&id, batch, read_file(&path, options, max_mib)?, out).await,
+            None => send_file(dispatcher, read_file(&path, options, max_mib)?, out).await,
+        };
     }
     let line = Line::of(options.name.take(), options.data.take(), options.plain.take());
     let request = line.into_request(&options).map_err(Error::new)?;
@@ -46,16 +50,14 @@ pub(crate) async fn send(engine: &Engine, mut options: Box<args::Send>, out: Out
     Ok(())
 }
 
-async fn send_file(
-    dispatcher: Dispatcher,
-    path: &Path,
-    options: Box<args::Send>,
-    max_mib: u64,
-    out: Output,
-) -> Result<(), Error> {
-    let runtime = Handle::current();
-    let (source, (lines, mut read)) = (input::open(path)?, mpsc::channel(32));
+/// Reads on a thread of its own, a little ahead of what is sent.
+fn read_file(path: &Path, options: Box<args::Send>, max_mib: u64) -> Result<mpsc::Receiver<Numbered>, Error> {
+    let (runtime, source, (lines, read)) = (Handle::current(), input::open(path)?, mpsc::channel(32));
     std::thread::spawn(move || read_lines(BufReader::new(source), &options, max_mib, &lines, &runtime));
+    Ok(read)
+}
+
+async fn send_file(dispatcher: Dispatcher, mut read: mpsc::Receiver<Numbered>, out: Output) -> Result<(), Error> {
     let (summary, under_way) = (Arc::new(Mutex::new(Summary::new(out))), Arc::new(Mutex::new(VecDeque::new())));
     let requests = stream::poll_fn(|cx| {
         let next = read.poll_recv(cx);

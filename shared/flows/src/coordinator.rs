@@ -20,13 +20,13 @@ impl Coordinator for Flows {
     async fn ended(&self, endings: &[Ending<'_>]) -> Vec<Result<(), Error>> {
         let (mut results, mut calls) = (vec![Ok(()); endings.len()], Vec::new());
         // The members of one page share a write.
-        let mut pages: BTreeMap<_, (Vec<usize>, Tally)> = BTreeMap::new();
+        let mut batches: BTreeMap<_, (Vec<usize>, BTreeMap<_, Tally>)> = BTreeMap::new();
         for (place, ending) in endings.iter().enumerate() {
             match Part::of(ending.role) {
                 Ok(Part::Member(member)) => {
-                    let (places, tally) = pages.entry((member.batch, member.page)).or_default();
+                    let (places, pages) = batches.entry(member.batch).or_default();
                     places.push(place);
-                    tally.add(member.index, ending.has_succeeded);
+                    pages.entry(member.page).or_default().add(member.index, ending.has_succeeded);
                 }
                 Ok(Part::Link(rest)) => {
                     calls.push(chain::send_next(ending, rest).map(move |sent| (vec![place], sent)).boxed());
@@ -35,8 +35,8 @@ impl Coordinator for Flows {
                 Err(error) => results[place] = Err(error),
             }
         }
-        for ((key, page), (places, tally)) in pages {
-            let recording = batch::members_ended(&endings[places[0]].dispatcher, key, page, tally);
+        for (key, (places, pages)) in batches {
+            let recording = batch::members_ended(&endings[places[0]].dispatcher, key, pages);
             calls.push(recording.map(|recorded| (places, recorded)).boxed());
         }
         for (places, result) in side_by_side(calls).await {

@@ -3,12 +3,15 @@
 //! Whoever ends a member, or seals the batch, writes first and reads second. So the last of them sees it all, and any
 //! others who do send the same callbacks, under the same ids.
 
+use std::collections::BTreeMap;
+
+use futures_util::FutureExt;
 use lambda_jobs::flow::{FollowUp, InFlow};
 use lambda_jobs::{Dispatch, DispatchError, Dispatcher, Error};
 
 use super::head::{BatchKey, Event, Head, Seal};
 use super::page::{Page, Tally, UNFINISHED};
-use super::records::BatchRecords;
+use super::records::{BatchRecords, all};
 use crate::chain::with_id;
 use crate::dispatcher::FlowDispatcher;
 use crate::part::Part;
@@ -26,30 +29,21 @@ pub(crate) fn signal_name(batch_id: &str) -> String {
     format!("batch {batch_id}")
 }
 
-pub(crate) async fn members_ended(
-    dispatcher: &Dispatcher,
-    key: BatchKey,
-    page: Page,
-    ended: Tally,
-) -> Result<(), Error> {
+pub(crate) async fn members_ended(dispatcher: &Dispatcher, key: BatchKey, pages: BTreeMap<Page, Tally>) -> Result<(), Error> {
     let batch = BatchRecords::new(dispatcher, key)?;
-    batch.add_endings(&page, ended).await?;
-    let tally = batch.tally(&page).await?;
-    if ended.has_ever_failed() && tally.failed() > 0 {
-        let head = batch.change_head(|head| !std::mem::replace(&mut head.has_failure, true)).await?;
-        if let Some(head) = head.filter(may_fire) {
-            batch.fire(&head, Event::Catch).await?;
+    let record = async |page: &Page, ended: Tally| {
+        batch.add_endings(page, ended).await?;
+        let tally = batch.tally(page).await?;
+        if ended.has_ever_failed() && tally.failed() > 0 {
+            batch.change_head(|head| !std::mem::replace(&mut head.has_failure, true)).await?;
         }
-    }
-    if tally.is_whole(&page) {
-        batch.close(&page, tally).await?;
-        batch.fire_what_is_due().await?;
-    }
-    Ok(())
-}
-
-fn may_fire(head: &Head) -> bool {
-    head.seal.is_some() && !head.has_succeeded()
+        if tally.is_whole(page) {
+            batch.close(page, tally).await?;
+        }
+        Ok(tally.is_whole(page) || ended.has_ever_failed())
+    };
+    let may_be_due = all(pages.iter().map(|(page, ended)| record(page, *ended).boxed()).collect()).await?;
+    if may_be_due.contains(&true) { batch.fire_what_is_due().await } else { Ok(()) }
 }
 
 impl BatchRecords<'_> {

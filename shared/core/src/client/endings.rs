@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 
 use super::ids::IdSlot;
-use super::{Dispatcher, Ending, Resources};
+use super::{Dispatcher, Ending, Parking, Resources};
 use crate::error::Error;
 use crate::job::Failure;
 use crate::ports::{RetryBudget, side_by_side};
@@ -72,7 +72,7 @@ impl Resources {
     }
 
     /// `None` if the job has not ended.
-    async fn agree(&self, end: &End<'_>, retries: RetryBudget) -> Result<Option<Agreed>, Error> {
+    async fn agree(self: &Arc<Self>, end: &End<'_>, retries: RetryBudget) -> Result<Option<Agreed>, Error> {
         let End { delivery, status, .. } = end;
         let as_delivered = || {
             let round = if delivery.retry_state.renewed { delivery.dispatched_at().0 } else { 0 };
@@ -93,7 +93,8 @@ impl Resources {
         let Some(record) = record.filter(has_ended) else { return Ok(as_delivered()) };
         let is_own = record.dispatch == slot.dispatch;
         if is_own && record.has_ended() {
-            slot.tidy(&record).await?;
+            let parking = Parking::of(self).expect("there are records");
+            tokio::try_join!(slot.retire_steps(&record), parking.forget_signals(delivery, retries))?;
         }
         Ok(Some(Agreed { round: record.status.since.0, status: record.status, cause: record.token, is_own }))
     }

@@ -27,6 +27,8 @@ pub(crate) struct Waiter {
     pub partition: String,
     pub key: String,
     pub signals: Vec<String>,
+    /// Tells apart the jobs that share an id.
+    pub dispatch: String,
 }
 
 /// What a job that is suspended waits for.

@@ -29,7 +29,11 @@ pub(crate) fn signal_name(batch_id: &str) -> String {
     format!("batch {batch_id}")
 }
 
-pub(crate) async fn members_ended(dispatcher: &Dispatcher, key: BatchKey, pages: BTreeMap<Page, Tally>) -> Result<(), Error> {
+pub(crate) async fn members_ended(
+    dispatcher: &Dispatcher,
+    key: BatchKey,
+    pages: BTreeMap<Page, Tally>,
+) -> Result<(), Error> {
     let batch = BatchRecords::new(dispatcher, key)?;
     let record = async |page: &Page, ended: Tally| {
         batch.add_endings(page, ended).await?;

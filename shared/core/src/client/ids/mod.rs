@@ -94,13 +94,9 @@ impl IdSlot {
         Ok(())
     }
 
-    /// Frees what only a job that has not ended needs. Its steps stay while its id is held, for an operator to see.
-    pub async fn tidy(&self, record: &IdRecord) -> Result<(), Error> {
-        self.store.retire(&keys::journal(&record.token), HELD_AFTER_END).await?;
-        match self.key.as_str() {
-            OWN_ID => self.store.delete_signals(&record.status.id).await,
-            _ => self.store.retire(&keys::signals(&record.status.id), HELD_AFTER_END).await,
-        }
+    /// The steps of a job that has ended stay only while its id is held, for an operator to see.
+    pub async fn retire_steps(&self, record: &IdRecord) -> Result<(), Error> {
+        self.store.retire(&keys::journal(&record.token), HELD_AFTER_END).await
     }
 }
 

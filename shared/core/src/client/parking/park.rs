@@ -61,7 +61,11 @@ impl ToPark {
             filed: None,
         };
         let (entry, chunks) = Entry::new(partition, time, parked);
-        let awaited = (!signals.is_empty()).then(|| Awaited { id: delivery.id().into(), names: signals.into() });
+        let awaited = (!signals.is_empty()).then(|| Awaited {
+            id: delivery.id().into(),
+            dispatch: delivery.dispatch_digest(),
+            names: signals.into(),
+        });
         Self { entry, chunks, line: state.line.clone(), awaited }
     }
 }

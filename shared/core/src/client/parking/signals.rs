@@ -10,7 +10,7 @@ use super::{Parking, Start};
 use crate::client::{Dispatcher, Store};
 use crate::error::Error;
 use crate::ports::RetryBudget;
-use crate::wire::{MAX_ABSENCE, Signal, Waiter, keys};
+use crate::wire::{Delivery, MAX_ABSENCE, Signal, Waiter, keys};
 
 /// A signal may come early, for a job that is delayed or failed for up to a year.
 const KEPT_FOR: Duration = Duration::from_hours(400 * 24);
@@ -18,21 +18,13 @@ const KEPT_FOR: Duration = Duration::from_hours(400 * 24);
 /// The signals that a job is parked for.
 pub(super) struct Awaited {
     pub id: String,
+    pub dispatch: String,
     pub names: Vec<String>,
 }
 
 impl Store {
     pub(crate) async fn read_signal(&self, id: &str, name: &str) -> Result<Option<Signal>, Error> {
         self.get(&keys::signals(id), &keys::signal(name)).await
-    }
-
-    /// So that a later job with this id finds none.
-    pub(crate) async fn delete_signals(&self, id: &str) -> Result<(), Error> {
-        let partition = keys::signals(id);
-        for record in self.list(&partition, "").await? {
-            self.delete(&partition, &record.key).await?;
-        }
-        Ok(())
     }
 }
 
@@ -70,7 +62,7 @@ impl Parking {
     ) -> Result<(), Error> {
         let store = self.resources.store("signals are", retries)?;
         let (partition, key) = (entry.partition.clone(), entry.record.key.clone());
-        let waiter = Waiter { partition, key, signals: awaited.names.clone() };
+        let waiter = Waiter { partition, key, signals: awaited.names.clone(), dispatch: awaited.dispatch.clone() };
         let key = format!("{}{}", keys::WAITER, waiter.key);
         store.put(&keys::signals(&awaited.id), &key, &waiter, self.now() + MAX_ABSENCE).await?;
         storing.await?;
@@ -82,11 +74,27 @@ impl Parking {
         Ok(())
     }
 
+    /// For a job that has ended: removes its stray copies that are parked, and its signals.
+    pub async fn forget_signals(&self, delivery: &Delivery, retries: RetryBudget) -> Result<(), Error> {
+        let (store, partition) = (self.resources.store("signals are", retries)?, keys::signals(delivery.id()));
+        let records = store.list(&partition, "").await?;
+        for record in &records {
+            let waiter = record.json::<Waiter>().filter(|waiter| waiter.dispatch == delivery.dispatch_digest());
+            if let Some(waiter) = waiter
+                && let Some(entry) = parked(&store, &waiter).await?
+            {
+                self.remove(&entry, retries).await?;
+            }
+            // A later job with this id must find no signal. Any other id may be shared with a job that has not ended.
+            if delivery.has_own_id() {
+                store.delete(&partition, &record.key).await?;
+            }
+        }
+        if records.is_empty() { Ok(()) } else { store.retire(&partition, MAX_ABSENCE).await }
+    }
+
     async fn wake_waiter(&self, store: &Store, waiter: &Waiter) -> Result<(), Error> {
-        let Waiter { partition, key, .. } = waiter;
-        while let Some(mut entry) =
-            store.range(partition, key, key, 1).await?.pop().and_then(|found| Entry::read(partition, found))
-        {
+        while let Some(mut entry) = parked(store, waiter).await? {
             // No sweep would follow up on a waker that died before the job's time is up. A second copy does no harm.
             entry.parked.claimed_until = None;
             if self.wake(&[entry], Start::Now).await.remove(0)? {
@@ -95,4 +103,8 @@ impl Parking {
         }
         Ok(())
     }
+}
+
+async fn parked(store: &Store, Waiter { partition, key, .. }: &Waiter) -> Result<Option<Entry>, Error> {
+    Ok(store.range(partition, key, key, 1).await?.pop().and_then(|found| Entry::read(partition, found)))
 }

@@ -1,13 +1,15 @@
 //! A run's lock on its job's id: taken once, and renewed for as long as the job's code may be running.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::scope::{RunScope, StopCause};
 use crate::client::HeldId;
 use crate::error::Error;
 use crate::wire::IdRefusal;
 
-pub(super) const LOCK_LOST: &str = "another delivery of it took over, so this one was stopped";
+const RETRY_EVERY: Duration = Duration::from_millis(250);
+pub(crate) const LOCK_LOST: &str = "another delivery of it took over, so this one was stopped";
 
 impl RunScope {
     /// The outer error means that the records cannot be used.
@@ -32,13 +34,18 @@ impl RunScope {
 }
 
 async fn keep_renewing(held: Arc<HeldId>, run: Weak<RunScope>) {
+    let mut is_failing = false;
     loop {
-        tokio::time::sleep(HeldId::RENEW_EVERY).await;
+        tokio::time::sleep(if is_failing { RETRY_EVERY } else { HeldId::RENEW_EVERY }).await;
         let Some(run) = run.upgrade().filter(|_| !held.is_given_up()) else { return };
-        match held.renew().await {
-            Ok(true) => {}
+        let renewed = held.renew().await;
+        match &renewed {
             Ok(false) => return run.stop(StopCause::HandedBack(LOCK_LOST)),
-            Err(error) => tracing::warn!(%error, id = run.delivery.id(), "a job's lock could not be renewed"),
+            Err(error) if !is_failing => {
+                tracing::warn!(%error, id = run.delivery.id(), "a job's lock could not be renewed")
+            }
+            _ => {}
         }
+        is_failing = renewed.is_err();
     }
 }

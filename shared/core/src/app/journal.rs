@@ -71,8 +71,7 @@ impl Journal {
 
     /// Returns only if no other delivery can be running the job.
     pub async fn confirm_lock(&self) {
-        let is_stopped = self.scope.stopped().is_some() || self.held.is_given_up();
-        if is_stopped || !(self.held.is_fresh() || self.or_halt(self.held.renew().await).await) {
+        if self.scope.stopped().is_some() || !self.or_halt(self.held.confirm().await).await {
             self.scope.halt(StopCause::HandedBack(LOCK_LOST)).await
         }
     }

@@ -19,6 +19,7 @@ pub use self::context::Context;
 pub use self::handler::Forwarder;
 use self::handler::erase;
 pub(crate) use self::handler::{Handler, Handlers, NotPrepared, Prepared};
+pub(crate) use self::id_lock::LOCK_LOST;
 pub use self::journal::Journal;
 pub(crate) use self::scope::{RunScope, Stage, StopCause};
 use self::state::LazyState;

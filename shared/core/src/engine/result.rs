@@ -115,7 +115,10 @@ impl From<Error> for RunResult {
 impl From<IdRefusal> for RunResult {
     fn from(refusal: IdRefusal) -> Self {
         match refusal {
-            IdRefusal::InUse => Self::held("the job with this id is under way elsewhere"),
+            IdRefusal::InUse(free_in) => Self::Held {
+                reason: "the job with this id is under way elsewhere".into(),
+                hold: free_in.map_or(Hold::Unknown, Hold::FreeIn),
+            },
             IdRefusal::Duplicate => Self::Duplicate("duplicate: a job with this id has been dispatched before".into()),
             IdRefusal::HasFailed => {
                 Self::Fatal("the job with this id has failed; retry it from the failed jobs".into())

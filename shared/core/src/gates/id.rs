@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use crate::app::LOCK_LOST;
 use crate::client::HeldId;
 use crate::engine::{Gate, Permit, Run, RunEnd, RunResult};
 use crate::job::Outcome;
@@ -40,6 +41,23 @@ impl Gate for HoldId {
             run.permits.add(Success { held, status, clock, is_recorded: AtomicBool::new(false) });
         }
         Ok(())
+    }
+}
+
+/// The job may have waited since it took the lock.
+pub(super) struct ConfirmLock;
+
+#[async_trait]
+impl Gate for ConfirmLock {
+    fn applies_to(&self, delivery: &Delivery) -> bool {
+        delivery.must_hold_id()
+    }
+
+    async fn before_run(&self, run: &Run, _: Option<&str>) -> Result<(), RunResult> {
+        match run.scope.held_id() {
+            Some(held) if !held.confirm().await? => Err(RunResult::Released(LOCK_LOST)),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -35,6 +35,7 @@ pub(crate) fn all_gates(resources: &Resources) -> Gates {
             Box::new(limits::Limits::default()),
             // Again, because the job may have waited for the app's state or for a limit.
             control(),
+            Box::new(id::ConfirmLock),
             Box::new(track::Track),
             Box::new(debounce::DropOvertaken),
             Box::new(unique::FreeAtStart),

@@ -33,13 +33,15 @@ pub(crate) struct IdRecord {
 pub(crate) struct Lock {
     pub owner: String,
     pub until: Time,
+    /// It has lapsed once, and its owner has been given a last chance to renew it.
+    pub is_contested: bool,
 }
 
 /// Why a delivery may not run its job.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum IdRefusal {
-    /// It must look again later.
-    InUse,
+    /// It must look again later, and if the job is locked, then in this time.
+    InUse(Option<Duration>),
     /// Another message stands for the job, or the job has ended.
     Duplicate,
     /// The job has failed, and this may be its only message.
@@ -68,10 +70,12 @@ impl IdRecord {
         match self.status.state {
             _ if self.has_ended() => Err(IdRefusal::Duplicate),
             State::Failed => self.admits_after_failure(delivery, is_own),
-            _ if !is_own && delivery.shares_ending() => Err(IdRefusal::InUse),
+            _ if !is_own && delivery.shares_ending() => Err(IdRefusal::InUse(None)),
             _ if !is_own => Err(IdRefusal::Duplicate),
-            _ if self.lock.as_ref().is_some_and(|lock| now < lock.until) => Err(IdRefusal::InUse),
-            _ => Ok(()),
+            _ => match &self.lock {
+                Some(lock) if now < lock.until => Err(IdRefusal::InUse(Some(lock.until.since(now)))),
+                _ => Ok(()),
+            },
         }
     }
 

@@ -13,7 +13,9 @@ use crate::time::Time;
 use crate::wire::{Delivery, IdRecord, IdRefusal, JobStatus, Lock, MAX_ABSENCE, State};
 
 /// The lock lasts this long and is renewed, so a crash keeps the job from running no longer.
-const LOCK_TIME: Duration = Duration::from_secs(10);
+const LOCK_TIME: Duration = Duration::from_secs(6);
+/// An outage makes a lock lapse too, though its job still runs. Once the records answer again, its owner has this long.
+const LAST_CHANCE: Duration = Duration::from_secs(4);
 
 pub(crate) struct HeldId {
     pub slot: IdSlot,
@@ -25,18 +27,24 @@ pub(crate) struct HeldId {
 }
 
 impl HeldId {
-    pub const RENEW_EVERY: Duration = Duration::from_millis(2500);
+    pub const RENEW_EVERY: Duration = Duration::from_secs(2);
 
     /// The outer error means that the records cannot be used.
     pub async fn take(resources: &Resources, delivery: &Delivery) -> Result<Result<Self, IdRefusal>, Error> {
         let (slot, owner) = (IdSlot::of(resources, delivery, RetryBudget::TWICE)?, new_owner());
         let (now, mut admission, mut is_new) = (resources.clock.now(), Ok(()), false);
-        let (status, lock) =
-            (delivery.status(State::Running, now), Lock { owner: owner.clone(), until: now + LOCK_TIME });
+        let (status, lock) = (delivery.status(State::Running, now), new_lock(&owner, now));
         let record = slot.update(|found| {
             let current = found.filter(|record| !record.is_over(delivery, now));
             admission = current.map_or(Ok(()), |record| record.admits(delivery, &slot.dispatch, now));
             is_new = current.is_none();
+            if let Some(record) = current.filter(|_| admission.is_ok())
+                && let Some(lapsed) = record.lock.clone().filter(|lock| !lock.is_contested)
+            {
+                admission = Err(IdRefusal::InUse(Some(LAST_CHANCE)));
+                let lock = Some(Lock { until: resources.clock.now() + LAST_CHANCE, is_contested: true, ..lapsed });
+                return Some(IdRecord { lock, ..record.clone() });
+            }
             admission.is_ok().then(|| IdRecord {
                 status: status.clone(),
                 dispatch: slot.dispatch.clone(),
@@ -62,7 +70,7 @@ impl HeldId {
     /// Tells whether the lock is still this delivery's. One that has lapsed is, unless another has taken it.
     pub async fn renew(&self) -> Result<bool, Error> {
         let now = self.slot.store.now();
-        let lock = Lock { owner: self.owner.clone(), until: now + LOCK_TIME };
+        let lock = new_lock(&self.owner, now);
         let is_ours = self.change(|record| record.lock = Some(lock.clone())).await?;
         if is_ours {
             *self.renewed_at.lock() = now;
@@ -70,9 +78,10 @@ impl HeldId {
         Ok(is_ours)
     }
 
-    /// Whether so little of the lock's time has passed that no other delivery can have taken it.
-    pub fn is_fresh(&self) -> bool {
-        self.slot.store.now().since(*self.renewed_at.lock()) < LOCK_TIME / 2
+    /// Like [`HeldId::renew`], but it makes no call while no other delivery can have taken the lock.
+    pub async fn confirm(&self) -> Result<bool, Error> {
+        let is_fresh = self.slot.store.now().since(*self.renewed_at.lock()) < LOCK_TIME;
+        Ok(!self.is_given_up() && (is_fresh || self.renew().await?))
     }
 
     /// Says where the job stands until its next delivery, and lets that one run it.
@@ -106,6 +115,10 @@ impl HeldId {
         update.await?;
         Ok(is_ours)
     }
+}
+
+fn new_lock(owner: &str, now: Time) -> Lock {
+    Lock { owner: owner.into(), until: now + LOCK_TIME, is_contested: false }
 }
 
 fn is_locked_by(record: &IdRecord, owner: &str) -> bool {

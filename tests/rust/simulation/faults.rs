@@ -11,6 +11,7 @@ use lambda_jobs::{Clock, Error, Message, RETRY_STATE_ATTRIBUTE, Receipt, Time};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
+use super::flows::FlowLedger;
 use super::ledger::Ledger;
 use super::plan::number_in;
 
@@ -26,6 +27,7 @@ pub struct Outside {
     pub store: MemoryStore,
     pub records: MemoryRecords,
     pub ledger: Mutex<Ledger>,
+    pub flows: Mutex<FlowLedger>,
     /// The chance of each kind of fault.
     pub chance: f64,
     grants_every_lease: bool,
@@ -47,6 +49,7 @@ impl Outside {
             store,
             records: MemoryRecords::default(),
             ledger: Mutex::default(),
+            flows: Mutex::default(),
             chance,
             grants_every_lease,
             jobs: Mutex::default(),
@@ -120,7 +123,8 @@ impl Outside {
         }
     }
 
-    fn note_dead_letter(&self, body: &str, why: &str) {
+    pub fn note_dead_letter(&self, body: &str, why: &str) {
+        self.flows.lock().dead_lettered(body);
         number_in(body).into_iter().for_each(|job| self.ledger.lock().dead_lettered(job, why));
     }
 
@@ -230,14 +234,15 @@ impl Leases for Outside {
 #[async_trait]
 impl Turns for Outside {
     async fn push(&self, line: &str, jobs: &[(String, String)], now: Time) -> Result<(), Error> {
-        self.jobs.lock().extend(jobs.iter().map(|(id, text)| (id.clone(), number_in(text).unwrap())));
+        let numbered: Vec<_> = jobs.iter().filter_map(|(id, text)| Some((id.clone(), number_in(text)?))).collect();
+        self.jobs.lock().extend(numbered.clone());
         // It counts as confirmed only if nothing can go wrong, because its signal is yet to be sent.
-        for (_, text) in jobs.iter().filter(|_| self.chance > 0.0) {
-            self.ledger.lock().sending(number_in(text).unwrap());
+        for (_, job) in numbered.iter().filter(|_| self.chance > 0.0) {
+            self.ledger.lock().sending(*job);
         }
         let pushed = self.stored(self.store.push(line, jobs, now)).await;
-        for (_, text) in jobs.iter().filter(|_| pushed.is_err()) {
-            self.ledger.lock().refused(number_in(text).unwrap());
+        for (_, job) in numbered.iter().filter(|_| pushed.is_err()) {
+            self.ledger.lock().refused(*job);
         }
         pushed
     }
@@ -246,7 +251,7 @@ impl Turns for Outside {
         let leasing = async {
             let leased = self.store.lease(line, count, now, until).await?;
             for (_, text, _) in leased.jobs.iter().filter(|(_, _, leases)| *leases > 1) {
-                self.ledger.lock().redelivered(number_in(text).unwrap());
+                number_in(text).inspect(|job| self.ledger.lock().redelivered(*job));
             }
             Ok(leased)
         };

@@ -1,7 +1,8 @@
-//! The real engine under faults, in many small seeded worlds. `SIMULATED_JOBS` sets how many jobs in all, and
-//! `FIRST_WORLD` the seed to begin with.
+//! The real engine under faults, in many small seeded worlds. `SIMULATED_JOBS` sets how many jobs in all,
+//! `SIMULATED_FLOWS` how many flows, and `FIRST_WORLD` the seed to begin with.
 
 mod faults;
+mod flows;
 mod ledger;
 mod operator;
 mod plan;
@@ -27,25 +28,37 @@ pub fn engine_whose_queue_is_down() -> Engine {
     Process::start(&Outside::new(1.0, false), "").engine
 }
 
-#[test]
-fn the_promises_hold_under_faults() {
-    let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
-    let (jobs, first) = (setting("SIMULATED_JOBS", 5_000), setting("FIRST_WORLD", 0));
-    let (seeds, end, totals) = (AtomicUsize::new(first), first + jobs / JOBS_PER_WORLD, Mutex::new(Counts::new()));
-    let problems = Mutex::new(Vec::new());
-    let run_worlds = || {
-        while let Some(seed) = Some(seeds.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < end) {
-            let (broken, counts) = block_on(simulate(seed as u64, JOBS_PER_WORLD, None));
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |number| number.parse().unwrap())
+}
+
+/// Runs worlds on every core, fails if any breaks a promise, and gives their counts.
+fn run_worlds<F>(count: usize, simulate: impl Fn(u64) -> F + Sync) -> Counts
+where
+    F: Future<Output = (Vec<String>, Counts)>,
+{
+    let first = setting("FIRST_WORLD", 0);
+    let (seeds, totals, problems) = (AtomicUsize::new(first), Mutex::new(Counts::new()), Mutex::new(Vec::new()));
+    let run_some = || {
+        while let Some(seed) = Some(seeds.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < first + count) {
+            let (broken, counts) = block_on(simulate(seed as u64));
             problems.lock().extend(broken.iter().map(|problem| format!("world {seed}: {problem}")));
             counts.into_iter().for_each(|(what, count)| *totals.lock().entry(what).or_default() += count);
         }
     };
     thread::scope(|scope| {
-        (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(run_worlds)))
+        (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(run_some)))
     });
     let totals = totals.into_inner();
-    println!("{jobs} jobs: {totals:#?}");
+    println!("{count} worlds: {totals:#?}");
     assert_eq!(problems.into_inner(), [""; 0]);
+    totals
+}
+
+#[test]
+fn the_promises_hold_under_faults() {
+    let totals =
+        run_worlds(setting("SIMULATED_JOBS", 5_000) / JOBS_PER_WORLD, |seed| simulate(seed, JOBS_PER_WORLD, None));
     assert_eq!(totals.len(), 24, "some kind of fault or ending never happened");
 }
 

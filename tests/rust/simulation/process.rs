@@ -13,6 +13,8 @@ use super::plan::{Conduct, Kind, SNOOZE, Unique};
 
 pub const QUEUES: [&str; 2] = ["http://127.0.0.1/0/jobs", "http://127.0.0.1/0/jobs.fifo"];
 
+pub const FAILED_QUEUE: &str = "http://127.0.0.1/0/failed";
+
 pub struct Process {
     pub engine: Engine,
     /// Notified by a job that kills the process.
@@ -20,8 +22,8 @@ pub struct Process {
 }
 
 #[derive(Clone)]
-struct State {
-    outside: Arc<Outside>,
+pub struct State {
+    pub outside: Arc<Outside>,
     killed: Arc<Notify>,
 }
 
@@ -35,7 +37,8 @@ impl Process {
         let app = Kind::UNTYPED
             .into_iter()
             .fold(app, |app, kind| app.untyped(kind.name(), |number, cx| job(number.as_u64().unwrap() as usize, cx)));
-        let variables = [("JOBS_QUEUE_URL", QUEUES[0]), ("JOBS_FAILED_QUEUE_URL", "http://127.0.0.1/0/failed")];
+        let app = super::flows::add_jobs(app);
+        let variables = [("JOBS_QUEUE_URL", QUEUES[0]), ("JOBS_FAILED_QUEUE_URL", FAILED_QUEUE)];
         let skew = outside.ledger.lock().skew;
         let clock =
             Clock::movable(Time(outside.clock.now().0 - (skew / 2).as_millis() as u64) + skew.mul_f64(fastrand::f64()));

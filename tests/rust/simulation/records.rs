@@ -18,7 +18,7 @@ const STRANDED_AFTER: Duration = Duration::from_mins(30);
 
 /// The job that a record parks, if it does.
 fn job_in(partition: &str, record: &Record) -> Option<usize> {
-    PARKED_JOBS.iter().any(|start| partition.starts_with(start)).then(|| number_in(&record.value).unwrap())
+    PARKED_JOBS.iter().any(|start| partition.starts_with(start)).then(|| number_in(&record.value))?
 }
 
 fn is_claimed(record: &Record) -> bool {
@@ -40,8 +40,8 @@ impl Outside {
         for record in &parked {
             let times: Value = serde_json::from_str(&record.value).unwrap();
             let since = Time(times["due"].as_u64().or(times["parked_at"].as_u64()).unwrap());
-            if self.clock.now().since(since) > STRANDED_AFTER {
-                self.ledger.lock().stranded(number_in(&record.value).unwrap());
+            if let Some(job) = number_in(&record.value).filter(|_| self.clock.now().since(since) > STRANDED_AFTER) {
+                self.ledger.lock().stranded(job);
             }
         }
         parked.len()
@@ -59,6 +59,9 @@ impl Records for Outside {
         let writing = async {
             let old = self.find(partition, &record.key).await;
             let is_written = self.records.write(partition, record, expected).await?;
+            if is_written {
+                self.flows.lock().written(partition, record);
+            }
             if let Some(job) = job.filter(|_| is_written) {
                 self.ledger.lock().parked(job, &record.key, partition.contains(":line:"), is_claimed(record));
                 // A claim that has lapsed may have been sent.
@@ -87,6 +90,9 @@ impl Records for Outside {
     }
 
     async fn read(&self, partition: &str, keys: RangeInclusive<&str>, limit: usize) -> Result<Vec<Record>, Error> {
+        if self.flows.lock().hides.is_some_and(|start| partition.contains(start)) {
+            return Ok(Vec::new());
+        }
         self.recorded(self.records.read(partition, keys, limit)).await
     }
 

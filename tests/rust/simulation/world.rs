@@ -35,8 +35,8 @@ pub enum Sabotage {
     Defaults(&'static str),
 }
 
-struct World {
-    outside: Arc<Outside>,
+pub struct World {
+    pub outside: Arc<Outside>,
     toml: String,
     has_workers: bool,
     sabotage: Option<Sabotage>,
@@ -47,8 +47,6 @@ pub async fn simulate(seed: u64, jobs: usize, sabotage: Option<Sabotage>) -> (Ve
     fastrand::seed(seed);
     let world = World::new(seed, sabotage);
     let queues = QUEUES.map(|url| url.parse::<QueueUrl>().unwrap());
-    let consumers =
-        join_all(queues.iter().cycle().take(if world.has_workers { 4 } else { 6 }).map(|queue| world.consume(queue)));
     let emptied = async {
         tokio::join!(world.produce(jobs), world.fire_schedule(), world.operate());
         world.wait_until_empty(&queues).await;
@@ -56,7 +54,7 @@ pub async fn simulate(seed: u64, jobs: usize, sabotage: Option<Sabotage>) -> (Ve
     let ended = tokio::select! {
         biased;
         ended = timeout(15 * 24 * HOUR, emptied) => ended,
-        _ = consumers => unreachable!("consumers never end"),
+        () = world.consume_all(&queues) => unreachable!("consumers never end"),
         () = world.sweep_each_minute(&queues) => unreachable!("ticks never end"),
     };
     let mut ledger = world.outside.ledger.lock();
@@ -67,7 +65,7 @@ pub async fn simulate(seed: u64, jobs: usize, sabotage: Option<Sabotage>) -> (Ve
 
 impl World {
     /// The periods have no common factor, so every combination comes up.
-    fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+    pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
         let outside =
             Outside::new([0.0, 0.02, 0.005, 0.05][seed as usize % 4], sabotage == Some(Sabotage::GrantEveryLease));
         let mode = if seed % 3 == 2 { "round-robin" } else { "sqs" };
@@ -81,7 +79,7 @@ impl World {
         Self { outside, toml, has_workers: seed % 7 >= 5, sabotage }
     }
 
-    fn start_process(&self) -> Process {
+    pub fn start_process(&self) -> Process {
         let control = self.sabotage != Some(Sabotage::IgnoreRules);
         Process::start(&self.outside, &format!("control = {control}\n{}", self.toml))
     }
@@ -138,7 +136,7 @@ impl World {
         self.invoke(&process, firings).await.is_some_and(|result| result.unacknowledged.is_empty())
     }
 
-    async fn sweep_each_minute(&self, queues: &[QueueUrl]) {
+    pub async fn sweep_each_minute(&self, queues: &[QueueUrl]) {
         let admin = self.start_process().engine.admin();
         loop {
             let is_doomed = fastrand::f64() < 3.0 * self.outside.chance;
@@ -152,18 +150,29 @@ impl World {
     }
 
     async fn wait_until_empty(&self, queues: &[QueueUrl]) {
-        let outside = &self.outside;
         loop {
             sleep(MINUTE).await;
-            let stored = outside.store.backlog("lambda-jobs:turns:{0/jobs}", 1, outside.clock.now()).await.unwrap();
-            let mut left = stored.waiting + stored.leased + stored.delayed + outside.check_parked() as u64;
-            for queue in queues {
-                left += outside.sqs.describe(queue).await.unwrap().total();
-            }
-            if left == 0 || (self.sabotage.is_none() && !outside.ledger.lock().broken.is_empty()) {
+            let is_empty = self.jobs_left(queues).await == 0;
+            if is_empty || (self.sabotage.is_none() && !self.outside.ledger.lock().broken.is_empty()) {
                 return;
             }
         }
+    }
+
+    /// In the queues, in the store and parked.
+    pub async fn jobs_left(&self, queues: &[QueueUrl]) -> u64 {
+        let outside = &self.outside;
+        let stored = outside.store.backlog("lambda-jobs:turns:{0/jobs}", 1, outside.clock.now()).await.unwrap();
+        let mut left = stored.waiting + stored.leased + stored.delayed + outside.check_parked() as u64;
+        for queue in queues {
+            left += outside.sqs.describe(queue).await.unwrap().total();
+        }
+        left
+    }
+
+    pub async fn consume_all(&self, queues: &[QueueUrl]) {
+        join_all(queues.iter().cycle().take(if self.has_workers { 4 } else { 6 }).map(|queue| self.consume(queue)))
+            .await;
     }
 
     async fn consume(&self, queue: &QueueUrl) {
@@ -193,7 +202,7 @@ impl World {
     }
 
     /// Lambda's poller for one process, until that dies.
-    async fn poll(&self, queue: &QueueUrl) {
+    pub async fn poll(&self, queue: &QueueUrl) {
         let (process, mut idle) = (self.start_process(), SECOND);
         loop {
             let poll = Poll::new(fastrand::usize(3..=10), Duration::ZERO, VISIBILITY);

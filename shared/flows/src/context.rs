@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::stream;
 use lambda_jobs::flow::derived_uuid;
-use lambda_jobs::{Context, Dispatch, Error, ErrorKind, JobError};
+use lambda_jobs::{Context, Dispatch, Error, ErrorKind, JobError, JobResult};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::batch::{self, BatchStatus};
+use crate::batch::{self, BatchStatus, Members};
 use crate::dispatcher::FlowDispatcher;
 use crate::part::Part;
 use crate::steps::{self, MAX_WAIT};
@@ -35,7 +36,7 @@ pub trait FlowContext {
     fn step_key(&self, name: &str) -> String;
 
     /// Waits, for up to a year, while nothing runs. The time counts from when a run first got here.
-    fn sleep(&self, name: &str, duration: Duration) -> impl Future<Output = Result<(), JobError>> + Send;
+    fn sleep(&self, name: &str, duration: Duration) -> impl Future<Output = JobResult> + Send;
 
     /// Waits for the [signal](FlowDispatcher::signal) of this name, and gives its data, or `None` after `timeout`.
     fn wait_for<T: DeserializeOwned>(
@@ -45,17 +46,17 @@ pub trait FlowContext {
     ) -> impl Future<Output = Result<Option<T>, JobError>> + Send;
 
     /// Sends a batch, once, and waits until all its members have ended. Gives the counts as they were then.
-    fn run_batch<I>(&self, name: &str, members: I) -> impl Future<Output = Result<BatchStatus, JobError>> + Send
+    fn run_batch<'a, I>(&'a self, name: &'a str, members: I) -> BoxFuture<'a, Result<BatchStatus, JobError>>
     where
-        I: IntoIterator<Item: Into<Dispatch>, IntoIter: Send> + Send;
+        I: IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>;
 
     /// The counts of the batch that this job is a member or a callback of.
     fn batch_status(&self) -> impl Future<Output = Result<BatchStatus, JobError>> + Send;
 
     /// Adds members to the batch that this job is a member of. If the job runs again, equal ones are not added twice.
-    fn add_to_batch<I>(&self, members: I) -> impl Future<Output = Result<(), JobError>> + Send
+    fn add_to_batch<'a, I>(&'a self, members: I) -> BoxFuture<'a, JobResult>
     where
-        I: IntoIterator<Item: Into<Dispatch>, IntoIter: Send> + Send;
+        I: IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>;
 }
 
 impl<S: Send + Sync> FlowContext for Context<S> {
@@ -72,7 +73,7 @@ impl<S: Send + Sync> FlowContext for Context<S> {
         derived_uuid(&["step", self.name(), self.id(), name])
     }
 
-    async fn sleep(&self, name: &str, duration: Duration) -> Result<(), JobError> {
+    async fn sleep(&self, name: &str, duration: Duration) -> JobResult {
         steps::sleep(self, name, duration).await
     }
 
@@ -80,26 +81,11 @@ impl<S: Send + Sync> FlowContext for Context<S> {
         steps::wait_for(self, name, timeout).await
     }
 
-    async fn run_batch<I>(&self, name: &str, members: I) -> Result<BatchStatus, JobError>
+    fn run_batch<'a, I>(&'a self, name: &'a str, members: I) -> BoxFuture<'a, Result<BatchStatus, JobError>>
     where
-        I: IntoIterator<Item: Into<Dispatch>, IntoIter: Send> + Send,
+        I: IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>,
     {
-        let send = async {
-            let journal = self.journal().await?;
-            journal.check_can_wait(true)?;
-            let id = derived_uuid(&[&journal.partition(), name]);
-            let batch = self.dispatcher().batch(&id).waking(self.id(), journal);
-            batch.dispatch(members).await.map_err(to_job_error)?;
-            Ok(id)
-        };
-        let id = steps::step(self, &format!("{name} (send)"), send).await?;
-        self.wait_for::<()>(&batch::signal_name(&id), MAX_WAIT).await?;
-        let counts = async {
-            let status = self.dispatcher().batch(&id).status().await.map_err(to_job_error)?;
-            let has_ended = |status: &BatchStatus| status.finished.is_some() || status.pending == 0;
-            status.filter(has_ended).ok_or_else(|| JobError::fatal(format!("batch `{id}` has not ended in a year")))
-        };
-        steps::step(self, name, counts).await
+        Box::pin(run_batch(self, name, boxed(members)))
     }
 
     async fn batch_status(&self) -> Result<BatchStatus, JobError> {
@@ -112,16 +98,41 @@ impl<S: Send + Sync> FlowContext for Context<S> {
         status.ok_or_else(|| JobError::fatal(format!("the records of batch `{}` have expired", key.id)))
     }
 
-    async fn add_to_batch<I>(&self, members: I) -> Result<(), JobError>
+    fn add_to_batch<'a, I>(&'a self, members: I) -> BoxFuture<'a, JobResult>
     where
-        I: IntoIterator<Item: Into<Dispatch>, IntoIter: Send> + Send,
+        I: IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>,
     {
-        let Some(Part::Member(adder)) = part_of(self)? else {
-            return Err(JobError::fatal("only a member of a batch can add to it, and this job is none"));
-        };
-        let members = stream::iter(members.into_iter().map(Into::into));
-        batch::add(&self.dispatcher(), adder, Box::pin(members)).await.map_err(to_job_error)
+        let members = boxed(members);
+        Box::pin(async move {
+            let Some(Part::Member(adder)) = part_of(self)? else {
+                return Err(JobError::fatal("only a member of a batch can add to it, and this job is none"));
+            };
+            batch::add(&self.dispatcher(), adder, members).await.map_err(to_job_error)
+        })
     }
+}
+
+async fn run_batch<S: Send + Sync>(cx: &Context<S>, name: &str, members: Members<'_>) -> Result<BatchStatus, JobError> {
+    let send = async {
+        let journal = cx.journal().await?;
+        journal.check_can_wait(true)?;
+        let id = derived_uuid(&[&journal.partition(), name]);
+        let batch = cx.dispatcher().batch(&id).waking(cx.id(), journal);
+        batch.dispatch_stream(members).await.map_err(to_job_error)?;
+        Ok(id)
+    };
+    let id = steps::step(cx, &format!("{name} (send)"), send).await?;
+    cx.wait_for::<()>(&batch::signal_name(&id), MAX_WAIT).await?;
+    let counts = async {
+        let status = cx.dispatcher().batch(&id).status().await.map_err(to_job_error)?;
+        let has_ended = |status: &BatchStatus| status.finished.is_some() || status.pending == 0;
+        status.filter(has_ended).ok_or_else(|| JobError::fatal(format!("batch `{id}` has not ended in a year")))
+    };
+    steps::step(cx, name, counts).await
+}
+
+fn boxed<'a>(members: impl IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>) -> Members<'a> {
+    Box::pin(stream::iter(members.into_iter().map(Into::into)))
 }
 
 fn part_of<S>(cx: &Context<S>) -> Result<Option<Part>, JobError> {

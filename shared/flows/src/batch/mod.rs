@@ -10,6 +10,7 @@ mod source;
 mod status;
 mod sweep;
 
+use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt, stream};
 use lambda_jobs::admin::Admin;
 use lambda_jobs::flow::Journal;
@@ -21,7 +22,7 @@ use self::head::{Event, HEAD, Head, LIST, Seal, head_partition};
 pub(crate) use self::page::{Member, Tally};
 use self::records::{BatchRecords, store_of};
 pub(crate) use self::send::add;
-use self::source::Members;
+pub(crate) use self::source::Members;
 pub(crate) use self::status::list;
 pub use self::status::{BatchState, BatchStatus};
 use self::sweep::REPORT_AFTER;
@@ -85,20 +86,21 @@ impl Batch {
     /// Sends the members, and then seals the batch. No callback is sent before that.
     ///
     /// After an error, send the same members again, and it goes on where it stopped. The first callbacks stand.
-    pub async fn dispatch<I>(self, members: I) -> Result<BatchSent, Error>
+    // Boxed at once, because the compiler cannot prove a future `Send` that holds an iterator with borrowing closures.
+    pub fn dispatch<'a, I>(self, members: I) -> BoxFuture<'a, Result<BatchSent, Error>>
     where
-        I: IntoIterator<Item: Into<Dispatch>, IntoIter: Send>,
+        I: IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>,
     {
-        self.dispatch_stream(stream::iter(members)).await
+        self.dispatch_stream(stream::iter(members))
     }
 
     /// Like [`Batch::dispatch`], for a stream of any length, in bounded memory. If the stream's own source fails, give
     /// [`Dispatch::unreadable`], so that the batch is not sealed.
-    pub async fn dispatch_stream<S>(self, members: S) -> Result<BatchSent, Error>
+    pub fn dispatch_stream<'a, S>(self, members: S) -> BoxFuture<'a, Result<BatchSent, Error>>
     where
-        S: Stream<Item: Into<Dispatch>> + Send,
+        S: Stream<Item: Into<Dispatch> + 'a> + Send + 'a,
     {
-        self.send(Box::pin(members.map(Into::into))).await
+        Box::pin(self.send(Box::pin(members.map(Into::into))))
     }
 
     async fn send(mut self, members: Members<'_>) -> Result<BatchSent, Error> {

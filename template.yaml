@@ -483,6 +483,27 @@ Resources:
             Resource: !GetAtt RecordsTable.Arn
             Condition:
               ForAllValues:StringLike: {"dynamodb:LeadingKeys": ["*:rules", "*:cancels"]}
+  # Apart, because waking a job for a signal takes access to every job that is parked until a time.
+  FlowsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Beside the producer policy, send batches and signals, and read their progress
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: [!GetAtt TopicQueue.Arn, !GetAtt ScheduleQueue.Arn]
+          - Effect: Allow
+            Action: ["dynamodb:Query", "dynamodb:UpdateItem", "dynamodb:DeleteItem"]
+            Resource: !GetAtt RecordsTable.Arn
+            Condition:
+              ForAllValues:StringLike: {"dynamodb:LeadingKeys": ["*:batch:*", "*:signals:*", "*:parked:due:*", "*:parked:chunks:*"]}
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: !GetAtt RecordsTable.Arn
+            Condition:
+              ForAllValues:StringLike: {"dynamodb:LeadingKeys": ["*:id:*", "*:steps:*"]}
 
   Logs:
     Type: AWS::Logs::LogGroup
@@ -785,3 +806,4 @@ Outputs:
   LogGroup: {Value: !Ref Logs}
   Filing: {Value: !Ref Filing}
   ProducerPolicyArn: {Value: !Ref ProducerPolicy, Description: Attach this to whatever dispatches jobs}
+  FlowsPolicyArn: {Value: !Ref FlowsPolicy, Description: Attach this too to whatever sends batches or signals}

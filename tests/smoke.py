@@ -15,8 +15,8 @@ import boto3
 from harness.emulator import Json, Stack
 from harness.processes import wait_for
 
-# Nothing listens here inside a function.
-CLOSED_PORT = {"host": "127.0.0.1", "port": 9}
+# The example's warehouse always fails for this product.
+FAILING_ROW = {"row": "down,1"}
 # More than the 16 hops after which Lambda would stop a loop.
 HOPS = 20
 
@@ -29,7 +29,7 @@ class Smoke:
         return wait_for(f"a log line with {having}", lambda: self.stack.logs(self.began_ms, **having), within, 2)[-1]
 
     def fail(self, tries: int, *options: str) -> Json:
-        job_id = self.stack.send("check_port", CLOSED_PORT, "--tenant", "smoke", "--tries", str(tries), *options)
+        job_id = self.stack.send("import_row", FAILING_ROW, "--tenant", "smoke", "--tries", str(tries), *options)
         line = self.logged(200, id=job_id, outcome="failed")
         self.stack.jobs("failed", "forget", job_id)
         return line
@@ -65,9 +65,19 @@ class Smoke:
         self.stack.jobs("failed", "forget", job_id)
         assert "negative" in reason, reason
 
+    def flows_go_on(self) -> None:
+        """The role may keep batches and steps, and a signal wakes a parked job"""
+        name = f"smoke-{self.began_ms}"
+        self.stack.send("import", {"name": name, "list": "a,1\nb,2"})
+        self.logged(message="mailed", text=f"{name}: 2 of 2 rows imported")
+        self.stack.send("fulfil", {"order": 1, "cents": 1}, "--id", name)
+        self.logged(id=name, parked=True)
+        self.stack.jobs("signal", name, "confirmed")
+        self.logged(id=name, message="shipped")
+
     def failure_is_filed_and_found(self) -> None:
         """The role may file a failed job, and CloudWatch's search finds its story"""
-        job_id = self.stack.send("check_port", CLOSED_PORT, "--tenant", "smoke", "--tries", "2")
+        job_id = self.stack.send("import_row", FAILING_ROW, "--tenant", "smoke", "--tries", "2")
         self.logged(id=job_id, outcome="failed")
         sqs, url = self.stack.client("sqs"), self.stack.outputs["FailedQueueUrl"]
 
@@ -118,6 +128,7 @@ def main(name: str) -> int:
     smoke, failures = Smoke(Stack(name, boto3.client, dict(os.environ))), 0
     checks: list[Callable[[], None]] = [smoke.job_runs, smoke.group_is_tenant, smoke.retries_go_on]
     checks += [smoke.visibility_changes, smoke.large_job_is_parked, smoke.failure_is_filed_and_found]
+    checks += [smoke.flows_go_on]
     for check in [*checks, smoke.topic_delivers, smoke.tick_arrives, smoke.metrics_appear]:
         try:
             check()

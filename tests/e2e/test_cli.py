@@ -206,11 +206,11 @@ def test_send_and_check_refuse_what_the_binary_cannot_run(world):
         return done.stderr if done.returncode else "ok"
 
     assert "nothing runs job `lgo`" in jobs("send", "lgo")
-    assert "data.port: expected u16" in jobs("send", "check_port", "--data", '{"host": "a", "port": "x"}')
+    assert "data.cents: expected u64" in jobs("send", "fulfil", "--data", '{"order": 1, "cents": "x"}')
     assert world.bodies() == []
     assert jobs("send", "lgo", "--unchecked") == jobs("send", "App\\Jobs\\Import@handle") == "ok"
-    world.configure("schedule = [{ name = 'nightly', job = 'check_port', cron = '@daily' }]")
-    assert "`nightly`" in jobs("check") and "missing field `host`" in jobs("check")
+    world.configure("schedule = [{ name = 'nightly', job = 'fulfil', cron = '@daily' }]")
+    assert "`nightly`" in jobs("check") and "missing field `order`" in jobs("check")
     world.configure("jobs.lgo.tries = 3")
     assert "`lgo`, which nothing runs" in jobs("check")
     world.configure("forward.protocol = 'sqsd'")

@@ -11,8 +11,10 @@ from world import job
 
 from harness.emulator import Stack
 from harness.processes import ROOT, free_port, local_env, run_quietly, wait_for
+from local.flows import run_import, run_order
 
 NEGATIVE = {"lines": [{"quantity": 1, "cents": -1}]}
+FAILING_ROW = {"row": "down,1"}
 
 
 @pytest.fixture(scope="module")
@@ -156,6 +158,14 @@ def test_the_manuals_commands_for_a_night_on_call_work(aws, stack):
     assert job_id in said["list"] and "Sent 1 job" in said["retry"] and "total_invoice" in said["groups"]
 
 
+def test_the_examples_of_flows_run_as_make_run_shows_them(aws, stack):
+    tick(aws, stack)
+    assert run_import(stack) == ["stock: 496 of 500 rows imported"]
+    assert run_order(stack) == ["charged", "shipped"]
+    wait_until_filed(aws, stack)
+    stack.jobs("failed", "forget", "--job", "import_row", "--yes")
+
+
 def test_a_trace_header_reaches_the_log(aws, stack):
     body = {"uuid": "traced", "job": "log"}
     header = {"DataType": "String", "StringValue": "Root=1-5759e988-bd862e3fe1be46a994272793;Sampled=1"}
@@ -175,15 +185,15 @@ def test_without_filing_a_failed_job_stays_in_its_queue(aws, direct):
 
 
 def test_a_retry_on_fifo_is_allowed_to_change_visibility(aws, stack):
-    job_id = stack.send("check_port", {"host": "127.0.0.1", "port": free_port()}, "--queue", "fifo", "--tries", "2")
+    job_id = stack.send("import_row", FAILING_ROW, "--queue", "fifo", "--tries", "2")
     assert ending(stack, job_id, "failed")[0]["attempt"] == 2
     wait_until_filed(aws, stack)
     stack.jobs("failed", "forget", job_id)
 
 
 def test_a_fifo_job_behind_a_failing_one_keeps_its_tries(aws, stack):
-    closed = {"job": "check_port", "data": {"host": "127.0.0.1", "port": free_port()}, "queue": "fifo", "tries": 3}
-    sent = stack.jobs("send", "--file", "-", "--json", stdin=(json.dumps(closed) + "\n") * 2)
+    failing = {"job": "import_row", "data": FAILING_ROW, "queue": "fifo", "tries": 3}
+    sent = stack.jobs("send", "--file", "-", "--json", stdin=(json.dumps(failing) + "\n") * 2)
     ids = [json.loads(line)["id"] for line in sent.splitlines()]
     for job_id in ids:
         assert ending(stack, job_id, "failed")[0]["attempt"] == 3

@@ -5,7 +5,8 @@ import sys
 import time
 
 from harness.emulator import Json, Stack, emulator
-from harness.processes import free_port, wait_for
+from harness.processes import wait_for
+from local.flows import run_import, run_order, show
 
 FINAL = ("completed", "expired", "failed")
 
@@ -27,14 +28,13 @@ def main() -> int:
         aws.sam("build")
         print(f"Deploying to the emulator at {aws.endpoint}\n", flush=True)
         stack = aws.deploy("demo")
-        closed_port = {"host": "127.0.0.1", "port": free_port()}
         cases = [
             ("a scheduled task", fire_schedule(stack), "completed"),
             ("a good job", stack.send("log", {"hello": "world"}), "completed"),
             ("an SNS message", stack.publish({"user": 7}), "completed"),
-            ("a stale job", stack.send("check_port", closed_port, "--retention", "1ms"), "expired"),
+            ("a stale job", stack.send("log", {}, "--retention", "1ms"), "expired"),
             ("a fatal error", stack.send("total_invoice", {"lines": [{"quantity": 1, "cents": -5}]}), "failed"),
-            ("a server that is down", stack.send("check_port", closed_port), "retried, retried, failed"),
+            ("a server that is down", stack.send("import_row", {"row": "down,1"}), "retried, retried, failed"),
         ]
         surprises = 0
         for label, job_id, expected in cases:
@@ -42,8 +42,15 @@ def main() -> int:
             story = ", ".join(line["outcome"] for line in lines if line["outcome"] != "postponed")
             surprises += story != expected
             print(f"{label:<24}{lines[0]['job']:<16}{story}", flush=True)
-        print(f"\n$ jobs failed list\n{stack.jobs('failed', 'list')}\n$ jobs status\n{stack.jobs('status')}")
-        return surprises
+
+        print("\nAn import of 500 rows, of which one fails, one hangs, one panics and one is bad")
+        summaries = run_import(stack)
+        print(f"\nMailed: {', '.join(summaries)}\n\nAn order that is sent twice, and waits for its webhook")
+        calls = run_order(stack)
+        print(f"\nThe order was {', and '.join(calls)}")
+        show(stack, "failed", "list")
+        show(stack, "status")
+        return surprises + (summaries != ["stock: 496 of 500 rows imported"]) + (calls != ["charged", "shipped"])
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ test-upgrade: $(STACK_TOOLS) binaries ## Build the last release from git, deploy
 	$(PYTHON) -m pytest tests/upgrade
 
 soak: $(STACK_TOOLS) binaries ## The long fault simulation, then 20,000 jobs through the local stack while it is killed
-	SIMULATED_JOBS=500000 PROPTEST_CASES=20000 cargo test --workspace --locked --test all -- --nocapture simulation:: fuzz::
+	SIMULATED_JOBS=500000 SIMULATED_FLOWS=10000 PROPTEST_CASES=20000 cargo test --workspace --locked --test all -- --nocapture simulation:: fuzz::
 	$(PYTHON) -m local.soak
 
 bench: .tools/test/ready .tools/bench/ready servers ## Time the release binaries beside their peers: ONLY="handlers"

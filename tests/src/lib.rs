@@ -13,3 +13,6 @@ mod dispatching {}
 
 #[doc = include_str!("../../docs/laravel.md")]
 mod laravel {}
+
+#[doc = include_str!("../../docs/flows.md")]
+mod flows {}

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use lambda_jobs::Worker;
+use lambda_jobs::flow::{Coordinator, Ending};
+use lambda_jobs::testing::TestQueue;
+use lambda_jobs::{App, Dispatch, Dispatcher, Error, Worker};
+use lambda_jobs_flows::FlowDispatcher;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -109,4 +112,24 @@ async fn a_job_that_was_fetched_ahead_is_handed_back_if_no_lane_comes_free() {
     let (worked, found) =
         tokio::join!(Worker::new(bench.queue.engine().clone()).run_until(sleep(2 * MINUTE)), second_worker);
     assert_eq!((worked, found.len()), (Ok(()), 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_more_is_fetched_while_commits_fall_behind() {
+    struct Slow;
+    #[async_trait::async_trait]
+    impl Coordinator for Slow {
+        async fn ended(&self, endings: &[Ending<'_>]) -> Vec<Result<(), Error>> {
+            sleep(10 * SECOND).await;
+            vec![Ok(()); endings.len()]
+        }
+
+        async fn sweep(&self, _: &Dispatcher) -> Result<(), Error> {
+            Ok(())
+        }
+    }
+    let queue = TestQueue::new(App::stateless().flows(Slow).untyped("job", async |_, _| Ok(())));
+    queue.dispatcher().batch("b").dispatch((0..2000).map(|n| Dispatch::named("job", n))).await.unwrap();
+    Worker::new(queue.engine().clone()).run_until(sleep(5 * SECOND)).await.unwrap();
+    assert!((1500..1700).contains(&queue.messages().len()), "{} are left", queue.messages().len());
 }

@@ -7,6 +7,8 @@ use tokio::time::Instant;
 
 /// A worker fetches ahead only what it is likely to start within this time.
 const SOON: Duration = Duration::from_secs(1);
+/// Quick jobs can end faster than they are committed. Past this many, and one for each lane, no more are fetched.
+const MAX_COMMITTING: usize = 300;
 
 pub(super) struct Intake {
     concurrency: usize,
@@ -26,8 +28,11 @@ impl Intake {
     }
 
     /// How many messages to ask for now, if any. `followers` of those held wait behind their FIFO groups, so they keep
-    /// no lane busy.
-    pub fn room(&mut self, followers: usize) -> Option<usize> {
+    /// no lane busy. `uncommitted` counts those held too.
+    pub fn room(&mut self, followers: usize, uncommitted: usize) -> Option<usize> {
+        if uncommitted.saturating_sub(self.held) >= MAX_COMMITTING + self.concurrency {
+            return None;
+        }
         while self.recent_ends.front().is_some_and(|at| at.elapsed() > SOON) {
             self.recent_ends.pop_front();
         }

@@ -109,8 +109,11 @@ impl<'a> WorkerLoop<'a> {
     }
 
     fn start_receives(&mut self, idle_since: Option<Instant>) {
+        let uncommitted = self.source.progress.lock().uncommitted;
         let (worker, followers, mut intake) = (self.worker, self.driver.followers(), self.source.intake.lock());
-        while let Some(request) = intake.room(followers).and_then(|room| self.queues.next_request(room, idle_since)) {
+        while let Some(request) =
+            intake.room(followers, uncommitted).and_then(|room| self.queues.next_request(room, idle_since))
+        {
             intake.asked(request.reserved);
             self.receives.push(Box::pin(async move {
                 let poll = Poll::new(request.reserved.max(1), request.wait, worker.visibility);

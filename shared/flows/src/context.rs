@@ -18,6 +18,8 @@ use crate::steps::{self, MAX_WAIT};
 ///
 /// A job with steps runs from its start each time, and what is saved gives its answer at once. So the code between
 /// steps must be safe to repeat. Steps, sleeps and waits are found by their names, each of which one run may use once.
+///
+/// Which branch of a `select!` won is not saved, and a later run may take the other. Use a wait's own timeout instead.
 pub trait FlowContext {
     /// Runs `body`, and saves its result, unless an earlier run has. An error is not saved.
     ///
@@ -50,10 +52,12 @@ pub trait FlowContext {
     where
         I: IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>;
 
-    /// The counts of the batch that this job is a member or a callback of.
+    /// The counts of the batch that this job is a member or a callback of. It reads each 64 members that are unfinished,
+    /// so it is not for every member of a large batch to call.
     fn batch_status(&self) -> impl Future<Output = Result<BatchStatus, JobError>> + Send;
 
-    /// Adds members to the batch that this job is a member of. If the job runs again, equal ones are not added twice.
+    /// Adds members to the batch that this job is a member of. If the job runs again and gives the same members in the
+    /// same order, they are not added twice. Where the order may change, give them ids.
     fn add_to_batch<'a, I>(&'a self, members: I) -> BoxFuture<'a, JobResult>
     where
         I: IntoIterator<Item: Into<Dispatch> + 'a, IntoIter: Send + 'a>;
@@ -95,7 +99,9 @@ impl<S: Send + Sync> FlowContext for Context<S> {
             _ => return Err(JobError::fatal("the job asks for its batch, and was not sent in one")),
         };
         let status = self.dispatcher().batch(&key.id).status().await.map_err(to_job_error)?;
-        status.ok_or_else(|| JobError::fatal(format!("the records of batch `{}` have expired", key.id)))
+        status
+            .filter(|status| status.created == key.created)
+            .ok_or_else(|| JobError::fatal(format!("the records of batch `{}` have expired", key.id)))
     }
 
     fn add_to_batch<'a, I>(&'a self, members: I) -> BoxFuture<'a, JobResult>

@@ -1,11 +1,14 @@
+use std::sync::Arc;
+
 use futures_util::{StreamExt, stream};
 use lambda_jobs::Dispatch;
 use lambda_jobs::Outcome::{Cancelled, Completed};
-use lambda_jobs_flows::{Batch, BatchSent, BatchState, FlowDispatcher};
+use lambda_jobs::testing::TestQueue;
+use lambda_jobs_flows::{Batch, BatchSent, BatchState, FlowContext, FlowDispatcher};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Scripted, job};
+use super::{Scripted, Stage, job, scripted_app};
 use crate::support::{DAY, HOUR, MINUTE, SECOND, assert_mentions, block_on, seeded};
 
 const ONE_TRY: &str = "defaults.tries = 1";
@@ -261,4 +264,17 @@ proptest! {
         prop_assert!(reports.len() == 2 && reports[0].starts_with(first));
         prop_assert_eq!(&reports[1], &format!("finally: {} of {total}, {failed} failed", total - failed));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_with_an_id_is_sent_though_a_chunk_that_failed_had_it_first() {
+    let stage = Arc::<Stage>::default();
+    let add = async |_, cx: super::Cx| {
+        let queue = if cx.attempt() == 1 { "missing" } else { "jobs" };
+        cx.add_to_batch([job(json!(["child", cx.attempt()])).id("child").queue(queue)]).await
+    };
+    let queue = TestQueue::new(scripted_app(&stage).untyped("adder", add));
+    queue.dispatcher().batch("b").dispatch([Dispatch::named("adder", ())]).await.unwrap();
+    queue.drain().await;
+    assert_eq!(*stage.notes.lock(), ["child"]);
 }

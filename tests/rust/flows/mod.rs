@@ -33,10 +33,7 @@ struct Scripted {
 impl Scripted {
     fn new(toml: &'static str) -> Self {
         let stage = Arc::<Stage>::default();
-        let state = stage.clone();
-        let app = App::new(move || std::future::ready(Ok::<_, String>(state.clone())));
-        let run = async |script: Value, cx: Cx| follow(&script, &cx).await;
-        Self { queue: TestQueue::new(app.config(toml).flows(Flows).untyped("job", run).untyped("other", run)), stage }
+        Self { queue: TestQueue::new(scripted_app(&stage).config(toml)), stage }
     }
 
     fn dispatcher(&self) -> Dispatcher {
@@ -68,6 +65,12 @@ impl Scripted {
 }
 
 type Cx = Context<Arc<Stage>>;
+
+fn scripted_app(stage: &Arc<Stage>) -> App<Arc<Stage>> {
+    let (state, run) = (stage.clone(), async |script: Value, cx: Cx| follow(&script, &cx).await);
+    let app = App::new(move || std::future::ready(Ok::<_, String>(state.clone())));
+    app.flows(Flows).untyped("job", run).untyped("other", run)
+}
 
 fn job(script: Value) -> Dispatch {
     Dispatch::named("job", script)

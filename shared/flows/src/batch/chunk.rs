@@ -47,7 +47,12 @@ impl BatchRecords<'_> {
         let is_repeat = async |place: usize, id: Option<&str>| {
             let Some(key) = id.map(|id| digest(&[id])) else { return Ok(false) };
             let (partition, own) = (self.ids_partition(key.as_bytes()[0].into()), format!("{}:{place}", chunk.name));
-            Ok(self.store.put_first(&partition, &key, own.clone(), self.key.expires_at()).await? != own)
+            let first = self.store.put_first(&partition, &key, own.clone(), self.key.expires_at()).await?;
+            match first.split_once(':').map_or("", |(name, _)| name) {
+                name if name == chunk.name => Ok(first != own),
+                // A chunk that was begun may never be sent. If both are, the id still makes them one job.
+                name => Ok(self.chunk(name).await?.is_some_and(|other| other.is_sent)),
+            }
         };
         all(members.iter().enumerate().map(|(place, job)| is_repeat(place, job.own_id()).boxed()).collect()).await
     }

@@ -1,10 +1,11 @@
 use lambda_jobs::Outcome::{Cancelled, Completed, Failed, Postponed, Released, Retried};
+use lambda_jobs::admin::Filter;
 use lambda_jobs::{Dispatch, State};
 use lambda_jobs_flows::{FlowDispatcher, StepState};
 use serde_json::{Value, json};
 
 use super::{Scripted, job};
-use crate::support::{DAY, HOUR, MINUTE, SECOND, assert_mentions};
+use crate::support::{DAY, HOUR, MINUTE, SECOND, assert_mentions, retry_all};
 
 const THREE_DAYS: u64 = 3 * 24 * 3600;
 
@@ -163,10 +164,16 @@ async fn duplicates_take_turns_and_a_stray_one_runs_nothing_again() {
 async fn two_jobs_that_share_a_messages_id_have_their_own_steps() {
     let app = Scripted::new("");
     for name in ["job", "other"] {
-        let body = json!({ "uuid": "u", "job": name, "data": { "step": "a" } }).to_string();
-        app.queue.dispatch(Dispatch::plain(body)).await.unwrap();
+        let script = json!([{ "step": "a" }, (name == "job").then(|| json!({ "wait": "go", "for": 60 }))]);
+        app.queue
+            .dispatch(Dispatch::plain(json!({ "uuid": "u", "job": name, "data": script }).to_string()))
+            .await
+            .unwrap();
+        app.run().await;
+        app.queue.advance(SECOND);
     }
-    assert_eq!((app.run().await, app.notes().len()), (vec![Completed, Completed], 2));
+    app.dispatcher().signal("u", "go", 1).await.unwrap();
+    assert_eq!((app.run().await, app.notes().join(" ")), (vec![Completed], "a a go: 1".into()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -224,4 +231,32 @@ async fn a_job_sends_a_batch_once_and_waits_for_it() {
     app.mend_and_retry().await;
     app.drain().await;
     assert_eq!(app.notes(), ["b", "2 of 3", "after"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn forgetting_a_spare_dead_letter_keeps_the_steps_and_forgetting_the_last_drops_the_signals() {
+    let app = sent("defaults.tries = 1", order()).await;
+    let (body, admin) = (app.queue.messages().remove(0).body, app.dispatcher().admin());
+    let forget = async |reason: &str| {
+        let mut filter = Filter::default();
+        filter.reason = Some(reason.into());
+        let mut pass = admin.failed_jobs(filter).unwrap();
+        while let Some(jobs) = pass.next().await.unwrap() {
+            assert!(pass.forget(&jobs).await.iter().all(Result::is_ok));
+        }
+        pass.finish().await.unwrap();
+    };
+    app.break_at("ship");
+    app.dispatcher().signal("order", "paid", 1).await.unwrap();
+    app.run().await;
+    app.queue.advance(SECOND);
+    app.queue.dispatch(Dispatch::plain(body)).await.unwrap();
+    assert_eq!(app.run().await, [Failed]);
+    forget("this id has failed").await;
+    app.queue.advance(SECOND);
+    retry_all(&app.queue, Filter::default()).await;
+    assert_eq!((app.run().await, app.notes().join(" ")), (vec![Failed], "charge paid: 1 ship paid: 1 ship".into()));
+    forget("broken").await;
+    app.queue.dispatch(order()).await.unwrap();
+    assert_eq!((app.run().await, app.notes()), (vec![Postponed], vec!["charge".into()]));
 }

@@ -26,6 +26,8 @@ pub(crate) struct IdRecord {
     pub kept_until: Time,
     /// The latest time that any copy of the job has been due.
     pub last_due: Time,
+    /// Its dead letter has been deleted, so a new job may have the id. Its steps stay, in case there is another letter.
+    pub is_forgotten: bool,
 }
 
 /// One delivery's sole right to run the job.
@@ -51,7 +53,8 @@ pub(crate) enum IdRefusal {
 impl IdRecord {
     /// Whether the id is free for this delivery to begin a new job under.
     pub fn is_over(&self, delivery: &Delivery, now: Time) -> bool {
-        self.has_ended() && !self.has_lately_ended(now) && !delivery.retry_state.held
+        let is_free = self.is_forgotten || (self.has_ended() && !self.has_lately_ended(now));
+        is_free && !delivery.retry_state.held
     }
 
     /// Whether it has ended, and its id is still held.
@@ -89,7 +92,7 @@ impl IdRecord {
         if !is_own && delivery.shares_ending() {
             return Err(IdRefusal::HasFailed);
         }
-        if !is_own || delivery.message.sent_at <= failed_at {
+        if !is_own || self.is_forgotten || delivery.message.sent_at <= failed_at {
             return Err(IdRefusal::Duplicate);
         }
         // A message with no room for our attribute cannot say that it was retried. It has no copies either.

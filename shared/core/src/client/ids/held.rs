@@ -49,6 +49,7 @@ impl HeldId {
                 status: status.clone(),
                 dispatch: slot.dispatch.clone(),
                 lock: Some(lock.clone()),
+                is_forgotten: false,
                 last_due: found.map_or(Time(0), |record| record.last_due),
                 ..current.cloned().unwrap_or_else(|| slot.new_record(status.clone()))
             })

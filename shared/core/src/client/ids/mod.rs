@@ -45,6 +45,7 @@ impl IdSlot {
             token: uuid::Uuid::new_v4().simple().to_string(),
             lock: None,
             last_due: Time(0),
+            is_forgotten: false,
         }
     }
 
@@ -101,12 +102,14 @@ impl IdSlot {
 }
 
 impl Resources {
-    /// The record of the job with this id. If several jobs share it, the one that changed last.
+    /// The record of the job with this id. If several jobs share it, one that has not ended comes first.
     pub async fn read_id(&self, id: &str) -> Result<Option<IdRecord>, Error> {
         let store = self.store("ids and steps are", RetryBudget::BRIEF)?;
         let found = store.list(&keys::id(id), "").await?;
         let kept = found.iter().filter(|record| store.now() < record.expires_at);
-        Ok(kept.filter_map(|record| record.json::<IdRecord>()).max_by_key(|record| record.status.since))
+        Ok(kept
+            .filter_map(|record| record.json::<IdRecord>())
+            .max_by_key(|record| (!record.has_ended(), record.status.since)))
     }
 
     /// Keeps a failed job's record, if it has one, for as long as it may be retried and then be on its way.
@@ -118,14 +121,21 @@ impl Resources {
         }
     }
 
-    /// Lets a new job have the id of a failed one that has been forgotten.
+    /// The record of the job that has this as its caller's id.
+    pub async fn read_own_id(&self, id: &str) -> Result<Option<IdRecord>, Error> {
+        self.store("ids and steps are", RetryBudget::BRIEF)?.get(&keys::id(id), OWN_ID).await
+    }
+
+    /// Lets a new job have the id of a failed one, and none of its signals.
     pub async fn free_failed_id(&self, id: &str) -> Result<(), Error> {
-        let Some(records) = &self.records else { return Ok(()) };
-        let partition = keys::id(id);
-        let found = RetryBudget::BRIEF.call(|| Box::pin(records.read_one(&partition, OWN_ID))).await?;
-        let is_failed =
-            |record: &Record| record.json::<IdRecord>().is_some_and(|held| held.status.state == State::Failed);
-        let Some(record) = found.filter(is_failed) else { return Ok(()) };
-        RetryBudget::BRIEF.call(|| Box::pin(records.delete(&partition, OWN_ID, Some(record.version)))).await
+        let (store, signals) = (self.store("ids and steps are", RetryBudget::BRIEF)?, keys::signals(id));
+        for signal in store.list(&signals, "").await? {
+            store.delete(&signals, &signal.key).await?;
+        }
+        let forget = |found: Option<&IdRecord>| {
+            let record = found.filter(|record| record.status.state == State::Failed)?;
+            Some((IdRecord { is_forgotten: true, ..record.clone() }, record.expires_at()))
+        };
+        store.update(&keys::id(id), OWN_ID, forget).await.map(drop)
     }
 }

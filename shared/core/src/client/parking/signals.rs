@@ -30,10 +30,10 @@ impl Store {
 
 impl Dispatcher {
     /// Stores a signal, unless the job has one of that name, and wakes the job if it waits for it. Gives `false`, and
-    /// stores nothing, if the job has ended.
+    /// stores nothing, if this is the caller's id of a job that has ended.
     pub async fn deliver_signal(&self, id: &str, name: &str, data: Box<RawValue>) -> Result<bool, Error> {
         let (store, resources) = (self.store("signals are")?, self.resources());
-        if resources.read_id(id).await?.is_some_and(|record| record.has_lately_ended(store.now())) {
+        if resources.read_own_id(id).await?.is_some_and(|record| record.has_lately_ended(store.now())) {
             return Ok(false);
         }
         let (partition, parking) = (keys::signals(id), Parking::of(resources).expect("there are records"));

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use futures_util::FutureExt;
 
 use super::{FailedJob, FailedJobs};
+use crate::client::Admin;
 use crate::error::{Error, ErrorKind};
 use crate::ports::{HELD_BACK, RetryBudget, batches, side_by_side};
 use crate::wire::{Outgoing, QueueUrl, State};
@@ -108,13 +109,10 @@ impl FailedJobs {
     pub async fn forget<'a>(&mut self, jobs: impl IntoIterator<Item = &'a FailedJob>) -> Results {
         let jobs: Vec<_> = jobs.into_iter().collect();
         self.audit("forget", jobs.len()).await;
-        let (deleted, resources) = (self.delete(jobs.clone()).await, &self.admin.resources);
+        let (deleted, admin) = (self.delete(jobs.clone()).await, &self.admin);
         let free_id = async |job: &FailedJob, deleted: Result<(), Error>| {
             deleted?;
-            resources
-                .free_failed_id(&job.id)
-                .await
-                .map_err(|error| error.context("it is deleted, but its id is still held"))
+            admin.free_id(&job.id).await.map_err(|error| error.context("it is deleted, but its id is still held"))
         };
         side_by_side(jobs.into_iter().zip(deleted).map(|(job, deleted)| free_id(job, deleted).boxed()).collect()).await
     }
@@ -134,6 +132,19 @@ impl FailedJobs {
         if jobs > 0 && self.audited.insert(action) {
             self.admin.note(action, &format!("failed jobs: {}", self.filter)).await;
         }
+    }
+}
+
+impl Admin {
+    /// Frees a failed job's id, unless another dead letter has it too.
+    async fn free_id(&self, id: &str) -> Result<(), Error> {
+        if self.resources.records.is_some()
+            && self.resources.read_own_id(id).await?.is_some_and(|record| record.status.state == State::Failed)
+            && self.filed_with_id(id).await?.is_empty()
+        {
+            self.resources.free_failed_id(id).await?;
+        }
+        Ok(())
     }
 }
 

@@ -234,6 +234,8 @@ async fn a_bad_id_or_callback_is_refused_before_anything_is_sent() {
     let batch = app.dispatcher().batch("b").then(job(Value::Null).tries(0));
     assert_mentions(batch.dispatch(numbered(1)).await.unwrap_err(), &["`then` callback", "one try"]);
     assert_eq!((app.queue.messages().len(), app.batch().status().await), (0, Ok(None)));
+    let member = job(Value::Null).queue("fifo").dedup_id("d");
+    assert_mentions(app.batch().dispatch([member]).await.unwrap_err(), &["`dedup_id`", "`id` instead"]);
 }
 
 /// A member's script, how many members it stands for, and how many of those fail.
@@ -277,4 +279,15 @@ async fn a_member_with_an_id_is_sent_though_a_chunk_that_failed_had_it_first() {
     queue.dispatcher().batch("b").dispatch([Dispatch::named("adder", ())]).await.unwrap();
     queue.drain().await;
     assert_eq!(*stage.notes.lock(), ["child"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_member_makes_no_duplicate_of_an_equal_unique_job() {
+    let app = Scripted::new("jobs.other.unique = '1h'");
+    let members = || [Dispatch::named("other", "u")];
+    app.dispatcher().batch("first").dispatch(members()).await.unwrap();
+    app.dispatcher().batch("first").cancel().await.unwrap();
+    app.batch().dispatch(members()).await.unwrap();
+    app.drain().await;
+    assert_eq!(app.notes()[..2], ["u", "then: 1 of 1, 0 failed"]);
 }

@@ -8,7 +8,7 @@ use crate::client::UniqueLease;
 use crate::engine::{Gate, Permit, Run, RunEnd, RunResult};
 use crate::job::Outcome;
 use crate::ports::{LeaseClient, LeaseEnd};
-use crate::wire::{Delivery, keys};
+use crate::wire::Delivery;
 
 /// Frees the lease just before the job starts, so that a change made during the run gets a run of its own.
 pub(super) struct FreeAtStart;
@@ -26,7 +26,7 @@ fn lasts_until_finished(delivery: &Delivery) -> bool {
 
 fn lease_of(run: &Run) -> Option<(UniqueLease, &LeaseClient)> {
     let digest = run.delivery().extras()?.unique.as_deref()?;
-    Some((UniqueLease { key: keys::unique(digest), id: run.delivery().id().into() }, run.resources().leases.as_ref()?))
+    Some((UniqueLease::new(digest, run.delivery().id(), run.delivery().flow()), run.resources().leases.as_ref()?))
 }
 
 #[async_trait]
@@ -67,8 +67,8 @@ impl Pending {
     async fn free(&self, end: &RunEnd) {
         let was_freed_at_start = end.has_started() && !self.until_finished;
         if !was_freed_at_start && let Err(error) = self.lease.free(&self.store).await {
-            tracing::warn!(%error, id = self.lease.id, "a unique job's lease could not be freed, and is tried again");
-            self.store.end(&self.lease.key, &self.lease.id, LeaseEnd::Release).await;
+            tracing::warn!(%error, id = self.lease.id(), "a unique job's lease could not be freed, and is tried again");
+            self.store.end(&self.lease.key, &self.lease.owner, LeaseEnd::Release).await;
         }
         self.is_free.store(true, Ordering::Relaxed);
     }

@@ -133,7 +133,7 @@ impl Dispatcher {
             None => Ok(false),
         };
         // A job may follow itself. And a flow that sends a job again must not take it for dropped.
-        let no_rivals = [self.parent_id.as_deref(), unique.is_in_flow.then_some(&*unique.lease.id)];
+        let no_rivals = [self.parent_id.as_deref(), unique.is_in_flow.then_some(unique.lease.id())];
         match unique.lease.claim(store, no_rivals, |id| is_cancelled(id).boxed(), wait_until).await {
             Ok(None) => Clearance::MaySend,
             Ok(Some(of)) => Clearance::Decided(Ok(Dispatched::Duplicate { of })),

@@ -152,6 +152,10 @@ impl Dispatcher {
         if let Some(id) = &request.id {
             check_id(id)?;
         }
+        // SQS confirms a message that it drops, and the flow would wait for it for ever.
+        if request.role.is_some() && request.dedup_id.is_some() {
+            return Err("a job of a batch or a chain cannot have a `dedup_id`; give it an `id` instead".into());
+        }
         if self.refuses_unknown_jobs {
             self.resources.check_job(name, data.get())?;
             if request.role.is_some() && self.resources.registry.coordinator.is_none() {
@@ -223,7 +227,8 @@ impl Dispatcher {
         }
         message.fairness_key = Some(request.tenant.clone().or_else(|| message.group.clone()).unwrap_or_default());
         let lease = lock.zip(policy.unique).map(|(lock, unique)| {
-            let lease = UniqueLease { key: keys::unique(&lock), id: id.clone() };
+            let lease =
+                UniqueLease::new(&lock, &id, request.role.as_ref().and_then(|role| role.cancelled_with.as_deref()));
             Box::new(Uniqueness {
                 lease,
                 span: span(unique),

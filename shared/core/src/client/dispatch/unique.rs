@@ -11,7 +11,7 @@ use crate::client::{Rules, Ruling, Subject};
 use crate::error::Error;
 use crate::ports::{Claim, LeaseClient, LeaseEnd};
 use crate::time::Time;
-use crate::wire::Target;
+use crate::wire::{IN_FLOW, Target, keys};
 
 const SENDING: &str = "sending:";
 /// How long a lease lasts while its job is being sent.
@@ -32,15 +32,22 @@ pub(super) fn new_id(now: Time) -> String {
         .to_string()
 }
 
-/// Whether the job `id` has been cancelled, by rules that were read since `now`.
-pub(super) async fn is_cancelled(rules: &Rules, id: &str, job: &Target, now: Time) -> Result<bool, Error> {
+/// The flow and the id in the owner of a confirmed lease.
+fn split_owner(owner: &str) -> (Option<&str>, &str) {
+    let in_flow = owner.strip_prefix(IN_FLOW).and_then(|rest| rest.split_once(' '));
+    in_flow.map_or((None, owner), |(flow, id)| (Some(flow), id))
+}
+
+/// Whether the job that owns a lease has been cancelled, by rules that were read since `now`.
+pub(super) async fn is_cancelled(rules: &Rules, owner: &str, job: &Target, now: Time) -> Result<bool, Error> {
+    let (flow, id) = split_owner(owner);
     let made = id.parse().ok().and_then(|id: uuid::Uuid| id.get_timestamp()).map(|at| Time(at.to_unix().0 * 1000));
     let dispatched_at = made.map_or(now - MAX_AGE, |at| at - MAX_SKEW);
     let subject = Subject {
         id,
         job: job.job.as_deref(),
         tenant: job.tenant.as_deref(),
-        flow: None,
+        flow,
         dispatched_at,
         is_first_dispatch: false,
         not_before: now,
@@ -50,13 +57,21 @@ pub(super) async fn is_cancelled(rules: &Rules, id: &str, job: &Target, now: Tim
 
 pub(crate) struct UniqueLease {
     pub key: String,
-    /// The job's id.
-    pub id: String,
+    /// The job's id, after its flow if a cancel of that would take it.
+    pub owner: String,
 }
 
 impl UniqueLease {
+    pub fn new(digest: &str, id: &str, flow: Option<&str>) -> Self {
+        Self { key: keys::unique(digest), owner: flow.map_or(id.into(), |flow| format!("{IN_FLOW}{flow} {id}")) }
+    }
+
+    pub fn id(&self) -> &str {
+        split_owner(&self.owner).1
+    }
+
     /// Takes the lease for sending, or else gives the id of the equal job that is waiting. A job whose id is in
-    /// `no_rivals` does not count. `is_cancelled` is asked about the equal job's id.
+    /// `no_rivals` does not count. `is_cancelled` is asked about the equal job's owner.
     pub(super) async fn claim<'a>(
         &self,
         store: &LeaseClient,
@@ -72,8 +87,11 @@ impl UniqueLease {
             let is_unconfirmed = by.starts_with(SENDING);
             if is_unconfirmed && Instant::now() < wait_until {
                 sleep(LOOK_AGAIN_AFTER).await;
-            } else if !is_unconfirmed && !no_rivals.contains(&Some(&by)) && !is_cancelled(by.clone()).await? {
-                return Ok(Some(by));
+            } else if !is_unconfirmed
+                && !no_rivals.contains(&Some(split_owner(&by).1))
+                && !is_cancelled(by.clone()).await?
+            {
+                return Ok(Some(split_owner(&by).1.into()));
             } else if store.transfer(&self.key, &by, &sender, SENDING_TIME).await? {
                 return Ok(None);
             }
@@ -82,8 +100,8 @@ impl UniqueLease {
 
     /// Makes the job count as sent, for `span`. It does nothing if the job has started already.
     pub(super) async fn confirm(&self, store: &LeaseClient, span: Duration) {
-        if let Err(error) = store.transfer(&self.key, &self.sender(), &self.id, span).await {
-            tracing::warn!(%error, id = self.id, "a unique job was sent, but an equal one may be sent too");
+        if let Err(error) = store.transfer(&self.key, &self.sender(), &self.owner, span).await {
+            tracing::warn!(%error, id = self.id(), "a unique job was sent, but an equal one may be sent too");
         }
     }
 
@@ -94,7 +112,7 @@ impl UniqueLease {
     /// Lets equal jobs be sent again.
     pub async fn free(&self, store: &LeaseClient) -> Result<(), Error> {
         // A job can start before its dispatcher has confirmed it, and the dispatcher can confirm between two calls.
-        for owner in [&self.id, &self.sender(), &self.id] {
+        for owner in [&self.owner, &self.sender(), &self.owner] {
             if store.release(&self.key, owner).await? {
                 break;
             }
@@ -103,6 +121,6 @@ impl UniqueLease {
     }
 
     fn sender(&self) -> String {
-        format!("{SENDING}{}", self.id)
+        format!("{SENDING}{}", self.owner)
     }
 }

@@ -124,7 +124,12 @@ async fn run_batch<S: Send + Sync>(cx: &Context<S>, name: &str, members: Members
         journal.check_can_wait(true)?;
         let id = derived_uuid(&[&journal.partition(), name]);
         let batch = cx.dispatcher().batch(&id).waking(cx.id(), journal);
-        batch.dispatch_stream(members).await.map_err(to_job_error)?;
+        batch.dispatch_stream(members).await.map_err(|error| match error.kind() {
+            ErrorKind::Input => {
+                JobError::fatal(format!("{error}. Renaming the step `{name}` gives its batch a new id"))
+            }
+            _ => to_job_error(error),
+        })?;
         Ok(id)
     };
     let id = steps::step(cx, &format!("{name} (send)"), send).await?;

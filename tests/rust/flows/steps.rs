@@ -1,10 +1,13 @@
+use std::sync::Arc;
+
 use lambda_jobs::Outcome::{Cancelled, Completed, Failed, Postponed, Released, Retried};
 use lambda_jobs::admin::Filter;
+use lambda_jobs::testing::TestQueue;
 use lambda_jobs::{Dispatch, State};
-use lambda_jobs_flows::{FlowDispatcher, StepState};
+use lambda_jobs_flows::{FlowContext, FlowDispatcher, StepState};
 use serde_json::{Value, json};
 
-use super::{Scripted, job};
+use super::{Cx, Scripted, Stage, job, scripted_app};
 use crate::support::{DAY, HOUR, MINUTE, SECOND, assert_mentions, retry_all};
 
 const THREE_DAYS: u64 = 3 * 24 * 3600;
@@ -218,6 +221,22 @@ async fn a_saved_value_that_no_longer_fits_is_an_error_that_does_not_quote_it() 
     let reason = app.queue.run().await.remove(0).reason;
     assert_mentions(&reason, &["signal `paid`", "expected u32, found a string"]);
     assert!(!reason.contains("secret"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_failed_while_sending_its_batch_finishes_it_days_later() {
+    let stage = Arc::<Stage>::default();
+    let send = async |_, cx: Cx| {
+        let last = if cx.is_renewed() { job(json!("b")) } else { Dispatch::unreadable("the database is down") };
+        cx.run_batch("rows", [job(json!("a")), last]).await.map(drop)
+    };
+    let app = Scripted { queue: TestQueue::new(scripted_app(&stage).untyped("sender", send)), stage };
+    app.queue.dispatch(Dispatch::named("sender", ())).await.unwrap();
+    app.run().await;
+    app.queue.advance(3 * DAY);
+    app.run().await;
+    app.mend_and_retry().await;
+    assert_eq!((app.run().await.last(), app.notes().concat()), (Some(&Completed), "ab".into()));
 }
 
 #[tokio::test(start_paused = true)]

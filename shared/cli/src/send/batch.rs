@@ -61,7 +61,7 @@ pub(super) async fn send(id: &str, batch: Batch, mut read: mpsc::Receiver<Number
         (Err(error), line) => {
             if line > 0 || error.kind() == ErrorKind::Stopped {
                 output::note(&format!(
-                    "batch {id} is not sealed: reading stopped at line {line}. Sending the whole file again finishes it"
+                    "reading stopped at line {line}. If batch {id} is unsealed, sending the same members again finishes it"
                 ));
             }
             return Err(error);

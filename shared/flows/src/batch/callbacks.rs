@@ -4,17 +4,22 @@
 //! others who do send the same callbacks, under the same ids.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use lambda_jobs::flow::{FollowUp, InFlow};
-use lambda_jobs::{Dispatch, DispatchError, Dispatcher, Error};
+use lambda_jobs::ports::Record;
+use lambda_jobs::{Dispatch, DispatchError, Dispatcher, Error, Time};
 
-use super::head::{BatchKey, Event, Head, Seal};
+use super::head::{BatchKey, Event, Head, SENDING, Seal};
 use super::page::{Page, Tally, UNFINISHED};
 use super::records::{BatchRecords, all};
 use crate::chain::with_id;
 use crate::dispatcher::FlowDispatcher;
 use crate::part::Part;
+
+/// Far longer than the calls that send one chunk are allowed.
+const MAX_TIME_TO_SEND: Duration = Duration::from_mins(10);
 
 /// How a batch's members stand.
 #[derive(PartialEq)]
@@ -57,8 +62,11 @@ impl BatchRecords<'_> {
         if head.has_succeeded() {
             return self.fire(&head, Event::Finally).await;
         }
-        let (members, is_given_up) = (self.members().await?, head.seal == Some(Seal::GivenUp));
-        if head.has_failure || is_given_up || members == Members::SomeFailed {
+        let is_given_up = head.seal == Some(Seal::GivenUp);
+        let members =
+            if is_given_up && self.is_being_sent().await? { Members::SomeOpen } else { self.members().await? };
+        let has_ended_badly = members == Members::SomeFailed || (members == Members::AllSucceeded && head.is_cancelled);
+        if head.has_failure || is_given_up || has_ended_badly {
             self.fire(&head, Event::Catch).await?;
         }
         if members == Members::AllSucceeded && !is_given_up && !head.is_cancelled {
@@ -68,6 +76,12 @@ impl BatchRecords<'_> {
             self.fire(&head, Event::Finally).await?;
         }
         Ok(())
+    }
+
+    /// Whether members may be in their queues whose pages are not listed yet.
+    async fn is_being_sent(&self) -> Result<bool, Error> {
+        let marks = self.store.list(&self.partition, SENDING).await?;
+        Ok(marks.iter().flat_map(Record::value::<Time>).any(|since| self.store.now().since(since) < MAX_TIME_TO_SEND))
     }
 
     /// The first unfinished page tells, because the open ones sort first. A crash or a race can leave a page listed

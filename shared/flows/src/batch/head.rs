@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 /// Longer than a member may be delayed, and then be failed.
 const KEPT_FOR: Duration = Duration::from_hours(800 * 24);
 pub(super) const HEAD: &str = "head";
+/// Before the name of a chunk that the sender is at work on. The record says since when.
+pub(super) const SENDING: &str = "sending:";
 /// Every batch, the newest first.
 pub(super) const LIST: &str = "batch:list";
 /// Every batch, by when the sweep should next look at it.

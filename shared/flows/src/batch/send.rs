@@ -1,9 +1,9 @@
 //! Sending a batch's members chunk by chunk: those of its sender, and those that a member adds.
 
 use lambda_jobs::flow::{Journal, digest};
-use lambda_jobs::{Dispatcher, Error};
+use lambda_jobs::{Dispatch, Dispatcher, Error};
 
-use super::head::{Head, Seal};
+use super::head::{Head, SENDING, Seal};
 use super::page::{Chunk, Member};
 use super::records::BatchRecords;
 use super::source::{Members, Source};
@@ -38,14 +38,28 @@ impl BatchRecords<'_> {
             if chunk.digest != digest {
                 return Err(self.differs(source.position));
             }
-            let is_new = !chunk.is_sent;
-            self.send_chunk(chunk, source.take(size)).await?;
-            journal.filter(|_| is_new).inspect(|journal| journal.note_progress());
+            let members = source.take(size);
+            if !chunk.is_sent {
+                self.send_unless_closed(chunk, members).await?;
+                journal.inspect(|journal| journal.note_progress());
+            }
         }
         self.change_head(|head| seal(head, Seal::AllSent)).await?;
         self.open_head().await?;
         self.fire_what_is_due().await?;
         Ok(source.position)
+    }
+
+    /// A cancel seals the batch at once. It leaves `finally` to this sender, if a chunk is under way.
+    async fn send_unless_closed(&self, chunk: Chunk, members: Vec<Dispatch>) -> Result<(), Error> {
+        let mark = format!("{SENDING}{}", chunk.name);
+        self.put(&mark, &self.store.now()).await?;
+        let sent = match self.open_head().await {
+            Ok(_) => self.send_chunk(chunk, members).await,
+            Err(closed) => Err(closed),
+        };
+        self.store.delete(&self.partition, &mark).await?;
+        sent.and(self.fire_what_is_due().await)
     }
 
     /// The head, if the sender may go on.

@@ -49,7 +49,8 @@ impl BatchRecords<'_> {
     /// Says when to look again, or `None` if the batch has expired. Rival sweeps choose the same time.
     async fn look_after(&self) -> Result<Option<Time>, Error> {
         let (Some(head), now) = (self.head().await?, self.store.now()) else { return Ok(None) };
-        if head.seal.is_none() && !self.give_up_if_silent().await? {
+        // A job that sends it as a step may be retried much later. Only that job waits for it, and its failure is noticed.
+        if head.seal.is_none() && head.wakes.is_none() && !self.give_up_if_silent().await? {
             return Ok(Some(next_look(&self.key, now, |age| age + REPORT_EVERY)));
         }
         // Its sender may have died just after sealing it.

@@ -291,3 +291,31 @@ async fn a_cancelled_member_makes_no_duplicate_of_an_equal_unique_job() {
     app.drain().await;
     assert_eq!(app.notes()[..2], ["u", "then: 1 of 1, 0 failed"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_member_waits_weeks_for_the_job_that_holds_its_id_unless_it_is_cancelled() {
+    let app = Scripted::new("");
+    app.queue.dispatch(job(json!({ "sleep": "s", "for": 20 * 24 * 3600 })).id("x")).await.unwrap();
+    app.run().await;
+    let members = || [job(Value::Null).id("x")];
+    app.batch().dispatch(members()).await.unwrap();
+    app.dispatcher().batch("other").finally(job(json!("cancelled"))).dispatch(members()).await.unwrap();
+    app.run().await;
+    app.dispatcher().batch("other").cancel().await.unwrap();
+    for _ in 0..21 {
+        app.queue.advance(DAY);
+        app.run().await;
+    }
+    assert_eq!(app.notes(), ["cancelled", "then: 1 of 1, 0 failed", "finally: 1 of 1, 0 failed"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_is_sent_again_keeps_its_steps() {
+    let app = Scripted::new("");
+    let members = |queue| [job(json!({ "step": "once" })).delay(MINUTE), job(Value::Null).queue(queue)];
+    app.batch().dispatch(members("missing")).await.unwrap_err();
+    app.queue.advance(SECOND);
+    app.batch().dispatch(members("jobs")).await.unwrap();
+    app.drain().await;
+    assert_eq!(app.notes()[..2], ["once", "then: 2 of 2, 0 failed"]);
+}

@@ -48,22 +48,25 @@ impl Resources {
 
     /// Like [`Resources::renew_payload_of`], for a delivery whose payload has been read.
     pub async fn renew_loaded_payload(&self, delivery: &Delivery) -> Result<(), Error> {
-        match delivery.whole {
-            Some(_) => Box::pin(self.renew_payload_of(&self.read(delivery.message.clone()))).await,
+        let Some(whole) = &delivery.whole else { return Ok(()) };
+        match self.old_pointer(&self.read(delivery.message.clone())) {
+            Some(pointer) => Box::pin(self.put_payload(pointer, whole.body.clone().into(), RetryBudget::DEFAULT)).await,
             None => Ok(()),
         }
     }
 
     /// Starts the bucket's expiry afresh for a payload of ours. One that is missing fails its job when that runs.
     pub async fn renew_payload_of(&self, delivery: &Delivery) -> Result<(), Error> {
-        let is_old = |pointer: &&Pointer| pointer.stored_at.is_some_and(|at| self.clock.now().since(at) >= RENEW_AFTER);
-        let Some(pointer) = delivery.extras().and_then(|extras| extras.pointer.as_ref()).filter(is_old) else {
-            return Ok(());
-        };
+        let Some(pointer) = self.old_pointer(delivery) else { return Ok(()) };
         match self.get_payload(pointer, RetryBudget::DEFAULT).await {
             Ok(content) => self.put_payload(pointer, content.into(), RetryBudget::DEFAULT).await,
             Err(error) if error.kind() == ErrorKind::Input => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    fn old_pointer<'a>(&self, delivery: &'a Delivery) -> Option<&'a Pointer> {
+        let pointer = delivery.extras()?.pointer.as_ref()?;
+        (self.clock.now().since(pointer.stored_at?) >= RENEW_AFTER).then_some(pointer)
     }
 }

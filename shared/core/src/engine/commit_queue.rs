@@ -96,7 +96,7 @@ impl CommitQueue {
     fn has_waited_enough(&self, activity: Activity) -> bool {
         // A FIFO group yields nothing more until its messages are deleted, and a flow until its runs are committed.
         let holds_up_others = |Decided { run, end, .. }: &Decided| {
-            run.delivery().message.is_fifo() || run.delivery().role().is_some() || end.has_id_record
+            run.delivery().message.is_fifo() || run.delivery().role().is_some() || end.has_id_record()
         };
         (activity == Activity::Empty && self.jobs.iter().any(holds_up_others)) || self.since.elapsed() >= self.linger
     }

@@ -46,6 +46,8 @@ pub(crate) enum Hold {
     Unknown,
     /// There will be room in this time, for some job.
     FreeIn(Duration),
+    /// It waits for the end of another job, whose own life bounds that.
+    OtherJob,
     Until(Time),
     Appointment(Box<Appointment>),
     /// It should wait in this line until it is woken.
@@ -66,10 +68,17 @@ pub(crate) struct RunEnd {
     pub timing: Option<Timing>,
     /// The job's code is still on a thread, and cannot be stopped.
     pub is_blocked: bool,
-    /// It has found its job's record, whether or not it got the lock.
-    pub has_id_record: bool,
+    pub id_lock: IdLock,
     /// It has saved a step.
     pub has_progressed: bool,
+}
+
+/// Whether a delivery has the lock on its job's id.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum IdLock {
+    NotAsked,
+    Held,
+    Refused,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +126,7 @@ impl From<IdRefusal> for RunResult {
         match refusal {
             IdRefusal::InUse(free_in) => Self::Held {
                 reason: "the job with this id is under way elsewhere".into(),
-                hold: free_in.map_or(Hold::Unknown, Hold::FreeIn),
+                hold: free_in.map_or(Hold::OtherJob, Hold::FreeIn),
             },
             IdRefusal::Duplicate => Self::Duplicate("duplicate: a job with this id has been dispatched before".into()),
             IdRefusal::HasFailed => {
@@ -142,7 +151,7 @@ impl From<JobError> for RunResult {
 impl RunEnd {
     /// The end of a delivery whose handler never started.
     pub fn unstarted(result: RunResult) -> Self {
-        Self { result, timing: None, is_blocked: false, has_id_record: false, has_progressed: false }
+        Self { result, timing: None, is_blocked: false, id_lock: IdLock::NotAsked, has_progressed: false }
     }
 
     /// Whether the next job of its FIFO group may start at once, before this one is decided.
@@ -152,7 +161,11 @@ impl RunEnd {
 
     /// Whether the run shows that this job does not kill its process.
     pub fn ran_to_its_end(&self) -> bool {
-        self.has_started() && !matches!(self.result, RunResult::Released(_))
+        self.has_started() && (self.has_progressed || !matches!(self.result, RunResult::Released(_)))
+    }
+
+    pub fn has_id_record(&self) -> bool {
+        self.id_lock != IdLock::NotAsked
     }
 
     pub fn has_started(&self) -> bool {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::load::{Calls, Loaded};
 use super::permit::Permits;
-use super::result::{RunEnd, RunResult, Timing};
+use super::result::{IdLock, RunEnd, RunResult, Timing};
 use super::source::Mode;
 use super::time_budget::TimeBudget;
 use crate::app::{RunScope, Stage, StopCause};
@@ -119,8 +119,12 @@ impl Run {
             Stage::Started { at, waited } => Some(Timing { waited, ran: ended_at - at }),
             Stage::Waiting | Stage::BuildingState { .. } => None,
         };
-        let (has_id_record, has_progressed) = (self.scope.has_id_record(), self.scope.has_progressed());
-        RunEnd { result, timing, is_blocked, has_id_record, has_progressed }
+        let id_lock = match self.scope.held_id() {
+            Some(_) => IdLock::Held,
+            None if self.scope.has_id_record() => IdLock::Refused,
+            None => IdLock::NotAsked,
+        };
+        RunEnd { result, timing, is_blocked, id_lock, has_progressed: self.scope.has_progressed() }
     }
 
     /// The span that everything logged about this job belongs to.

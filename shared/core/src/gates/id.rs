@@ -11,7 +11,7 @@ use crate::client::HeldId;
 use crate::engine::{Gate, Permit, Run, RunEnd, RunResult};
 use crate::job::Outcome;
 use crate::ports::Clock;
-use crate::wire::{Delivery, JobStatus, State};
+use crate::wire::{Delivery, IdRefusal, JobStatus, State};
 
 /// A job that has been paused this long may have steps that no copy of it has told of, and they must be renewed.
 const LONG_PAUSE: Duration = Duration::from_hours(14 * 24);
@@ -33,7 +33,10 @@ impl Gate for HoldId {
             WARNED.call_once(|| tracing::warn!("jobs that share an id all run, as JOBS_RECORDS_URL is not set"));
             return Ok(());
         }
-        let held = run.scope.hold_id().await??.clone();
+        let held = match run.scope.hold_id().await? {
+            Err(IdRefusal::InUse(None)) => return Ok(()),
+            taken => taken?.clone(),
+        };
         resources.renew_loaded_payload(delivery).await?;
         // A tracked job's own state must be saved first, because its duplicate would not save it.
         if !delivery.is_tracked() {
@@ -41,6 +44,20 @@ impl Gate for HoldId {
             run.permits.add(Success { held, status, clock, is_recorded: AtomicBool::new(false) });
         }
         Ok(())
+    }
+}
+
+/// Holds a job that shares the ending of another dispatch. That comes after the rules, so that a cancel ends its wait.
+pub(super) struct AwaitOtherDispatch;
+
+#[async_trait]
+impl Gate for AwaitOtherDispatch {
+    fn applies_to(&self, delivery: &Delivery) -> bool {
+        delivery.shares_ending() && delivery.must_hold_id()
+    }
+
+    async fn before_run(&self, run: &Run, _: Option<&str>) -> Result<(), RunResult> {
+        Ok(run.scope.hold_id().await?.map(drop)?)
     }
 }
 

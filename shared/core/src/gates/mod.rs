@@ -26,6 +26,7 @@ pub(crate) fn all_gates(resources: &Resources) -> Gates {
             Box::new(flow::NeedsFlows),
             Box::new(id::HoldId),
             control(),
+            Box::new(id::AwaitOtherDispatch),
         ],
         // Limits and the last two come late, because what they do is not undone if the job is then held.
         before_start: vec![

@@ -180,9 +180,11 @@ impl Delivery {
         self.has_records && (self.has_own_id() || self.retry_state.held || needs_its_ending())
     }
 
-    /// What all the copies of one dispatch have in common, since each keeps the body byte for byte.
+    /// What all the copies of one dispatch have in common, since each keeps the body byte for byte. A member that is
+    /// sent again keeps only its `uuid`.
     pub fn dispatch_digest(&self) -> String {
-        text::digest(&[self.name().unwrap_or_default(), &self.message.body])
+        let uuid = self.extras().and_then(|extras| extras.uuid.as_deref());
+        text::digest(&[self.name().unwrap_or_default(), uuid.unwrap_or(&self.message.body)])
     }
 
     pub fn tenant(&self) -> Option<&str> {

@@ -8,7 +8,7 @@ mod tests;
 use std::time::Duration;
 
 pub(crate) use self::decision::{Decision, Effect};
-use super::result::{Hold, RunEnd, RunResult};
+use super::result::{Hold, IdLock, RunEnd, RunResult};
 use crate::job::{OnExpiry, Outcome};
 use crate::time::{Backoff, Time};
 use crate::wire::{Delivery, EXPIRED, Line, MAX_LIFETIME, RetryState, ReturnPath, SIGNAL_LEAD, Suspension, limits};
@@ -31,18 +31,18 @@ pub(super) fn decide(delivery: &Delivery, end: &RunEnd, now: Time, jitter: f64) 
 fn with_records(mut decision: Decision, delivery: &Delivery, end: &RunEnd) -> Decision {
     decision.fallback = decision.fallback.map(|fallback| Box::new(with_records(*fallback, delivery, end)));
     // A job stands where it stood after a duplicate, and when it is handed back unstarted.
-    let has_changed =
-        !matches!(end.result, RunResult::Duplicate(_)) && (end.has_started() || decision.outcome != Outcome::Released);
+    let is_duplicate = end.id_lock == IdLock::Refused || matches!(end.result, RunResult::Duplicate(_));
+    let has_changed = !is_duplicate && (end.has_started() || decision.outcome != Outcome::Released);
     if delivery.is_tracked() && has_changed {
         decision.effects.push(Effect::Track);
     }
     if !decision.outcome.is_final() {
         // A job that is still on a thread keeps its lock.
-        return if end.has_id_record && !end.is_blocked { decision.after(Effect::Unlock) } else { decision };
+        return if end.id_lock == IdLock::Held && !end.is_blocked { decision.after(Effect::Unlock) } else { decision };
     }
     let has_ended_badly = matches!(decision.outcome, Outcome::Failed | Outcome::Expired);
     let leads_on = delivery.role().is_some() || (has_ended_badly && delivery.policy.has_failure_handler);
-    if leads_on || end.has_id_record || delivery.must_hold_id() { decision.after(Effect::End) } else { decision }
+    if leads_on || end.has_id_record() || delivery.must_hold_id() { decision.after(Effect::End) } else { decision }
 }
 
 #[derive(Clone, Copy)]
@@ -101,7 +101,7 @@ impl Case<'_> {
     /// Nothing circles for ever. But a pause and a step's wait do not count, and a saved step begins a new life.
     fn would_outlive(self, due: Time) -> bool {
         match self.end.result {
-            RunResult::Suspended(_) | RunResult::Held { hold: Hold::Paused(_), .. } => false,
+            RunResult::Suspended(_) | RunResult::Held { hold: Hold::Paused(_) | Hold::OtherJob, .. } => false,
             _ if self.end.has_progressed => due >= self.now + MAX_LIFETIME,
             _ => due >= self.delivery.lifetime_end(),
         }
@@ -162,7 +162,12 @@ impl Case<'_> {
     }
 
     fn hide(self, outcome: Outcome, reason: &str, due: Time) -> Decision {
-        let too_old = "it cannot be copied, and its wait would outlast its queue's retention period";
+        let too_old = match self.end.result {
+            RunResult::Suspended(_) => {
+                "it must stay in its queue, whose retention period its sleep would outlast; send it to a standard queue"
+            }
+            _ => "it cannot be copied, and its wait would outlast its queue's retention period",
+        };
         let mut decision = Decision::keep(outcome, reason).after(Effect::SetVisibility(due));
         // A job that waits behind its FIFO group, or for its time, has nothing new to save.
         let is_unchanged = matches!(self.end.result, RunResult::Released(_) | RunResult::NotDue(_));
@@ -185,7 +190,7 @@ impl Case<'_> {
             Hold::FreeIn(free_in) if holds == 0 => self.now + *free_in,
             // Jobs that are held again spread out after the moment that has room.
             Hold::FreeIn(free_in) => self.now + *free_in + backoff.mul_f64(self.jitter),
-            Hold::Unknown | Hold::InLine { .. } => self.now + backoff,
+            Hold::Unknown | Hold::OtherJob | Hold::InLine { .. } => self.now + backoff,
             Hold::Paused(_) => self.now + PAUSE_BACKOFF.wait(holds, self.jitter),
         }
     }

@@ -1,7 +1,7 @@
 //! The counts and times that a job comes back with.
 
 use super::Case;
-use crate::engine::result::{Hold, RunResult};
+use crate::engine::result::{Hold, IdLock, RunResult};
 use crate::time::Time;
 use crate::wire::{Appointment, RetryState, ReturnPath};
 
@@ -24,13 +24,16 @@ impl Case<'_> {
         if self.end.has_progressed {
             (state.failures, state.holds, state.first_sent) = (0, 0, Some(self.now));
         }
+        if matches!(result, RunResult::Held { hold: Hold::OtherJob, .. }) {
+            state.first_sent = Some(self.now);
+        }
         if matches!(result, RunResult::Suspended(_)) {
             // Neither its retention nor its 14 days count the wait.
             (state.first_due, state.first_sent) = (Some(due), None);
         }
         state.dispatched = Some(delivery.dispatched_at()).filter(|at| Some(*at) != state.first_due);
         state.due = Some(due);
-        state.held |= self.end.has_id_record;
+        state.held |= self.end.id_lock == IdLock::Held;
         match result {
             RunResult::Errored { .. } if self.end.has_progressed => state.failures = 1,
             RunResult::Errored { .. } => (state.failures, state.holds) = (delivery.attempt(), 0),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::super::result::RunResult::{self, *};
-use super::super::result::{Hold, RunEnd, Timing};
+use super::super::result::{Hold, IdLock, RunEnd, Timing};
 use super::{Decision, Effect, decide};
 use crate::job::{OnExpiry, Policy};
 use crate::time::Time;
@@ -96,7 +96,7 @@ impl Given {
         let timing = self.has_started.then_some(Timing { waited: Duration::ZERO, ran: Duration::ZERO });
         decide(
             &delivery,
-            &RunEnd { result, timing, is_blocked: false, has_id_record: false, has_progressed: false },
+            &RunEnd { result, timing, is_blocked: false, id_lock: IdLock::NotAsked, has_progressed: false },
             NOW,
             self.jitter,
         )

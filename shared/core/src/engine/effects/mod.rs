@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use super::Engine;
 use super::commit::Decided;
 use super::decide::Effect;
+use super::result::RunResult;
 use super::run::Run;
 use super::tries::TriesRecord;
 use crate::client::{Parking, Resources, ToPark};
@@ -39,10 +40,10 @@ pub(super) async fn apply(engine: &Engine, jobs: &[&Decided], retries: RetryBudg
     records::save_states(engine, jobs, &mut results, retries).await;
     let (mut messages, mut senders, mut waits, mut states) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut to_park, mut parkers) = (Vec::new(), Vec::new());
-    for (index, Decided { run, decision, .. }) in jobs.iter().enumerate() {
-        let effects = if results[index].is_ok() { &decision.effects[..] } else { &[] };
+    for (index, job) in jobs.iter().enumerate() {
+        let effects = if results[index].is_ok() { &job.decision.effects[..] } else { &[] };
         for effect in effects {
-            match call_for(engine, run, effect, &decision.reason, now).await {
+            match call_for(engine, job, effect, now).await {
                 Ok(Call::Send(message)) => {
                     messages.push(message);
                     senders.push(index);
@@ -97,13 +98,8 @@ async fn save_tries(states: &[(TriesRecord, &RetryState)], retries: RetryBudget)
     warn_of_failures(&saved, "could not have their tries recorded, and may get one more");
 }
 
-async fn call_for<'a>(
-    engine: &Engine,
-    run: &'a Run,
-    effect: &'a Effect,
-    reason: &str,
-    now: Time,
-) -> Result<Call<'a>, Error> {
+async fn call_for<'a>(engine: &Engine, job: &'a Decided, effect: &'a Effect, now: Time) -> Result<Call<'a>, Error> {
+    let (run, reason) = (&*job.run, &*job.decision.reason);
     let (resources, delivery) = (engine.resources(), run.delivery());
     let to_park = |state, signals| {
         let copy = copy(resources, delivery, state, now)?;
@@ -123,7 +119,10 @@ async fn call_for<'a>(
         Effect::SetVisibility(due) => {
             let receipt = delivery.message.receipt().expect("only a queue's message returns by visibility");
             let wait = due.since(now);
-            if would_outlast_retention(engine, run, receipt, wait).await {
+            // A sleep that cannot fit is refused at once, before it has held up its group for days.
+            let is_sleep = matches!(job.end.result, RunResult::Suspended(_));
+            let certain_wait = if is_sleep { wait } else { wait.min(limits::MAX_VISIBILITY) };
+            if would_outlast_retention(engine, run, receipt, certain_wait).await {
                 return Err(Error::refused("its wait would outlast its queue's retention period"));
             }
             return Ok(Call::SetVisibility(receipt, wait));
@@ -167,7 +166,7 @@ fn dead_letter(run: &Run, reason: &str, tries: u32, now: Time) -> Result<Outgoin
 /// SQS deletes a message that is past its queue's retention period, and tells nobody.
 async fn would_outlast_retention(engine: &Engine, run: &Run, receipt: &Receipt, wait: Duration) -> bool {
     let message = &run.delivery().message;
-    let age = engine.now().since(message.sent_at) + wait.min(limits::MAX_VISIBILITY);
+    let age = engine.now().since(message.sent_at) + wait;
     let is_follower = message.is_fifo() && wait.is_zero();
     if age < MIN_AGE_TO_CHECK || receipt.stored_as.is_some() || is_follower {
         return false;

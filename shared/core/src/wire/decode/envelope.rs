@@ -85,6 +85,7 @@ impl<'a> Envelope<'a> {
     fn read_role(&self, job: &mut Decoded) -> Result<(), String> {
         let Some(name) = job.name.strip_prefix(IN_FLOW) else { return Ok(()) };
         job.name = name.into();
+        job.extras.get_or_insert_default().uuid = string(self.uuid);
         let role = serde_json::from_str(json(self.flow));
         job.extras.get_or_insert_default().role =
             Some(role.map_err(|_| "the body's `flow` cannot be read; deploy the release that sent it")?);

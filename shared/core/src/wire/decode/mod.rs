@@ -49,6 +49,8 @@ pub(crate) struct Extras {
     /// Its id is its caller's, and so names one job.
     pub has_own_id: bool,
     pub role: Option<Role>,
+    /// The `uuid` of a job that has a role.
+    pub uuid: Option<String>,
     pub overrides: Option<Policy>,
     pub retry_until: Option<Time>,
     pub unique: Option<String>,

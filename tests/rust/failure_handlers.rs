@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::support::{HOUR, SECOND, assert_mentions, outcomes, retry_all, sent_id};
+use crate::support::{HOUR, MINUTE, SECOND, assert_mentions, outcomes, retry_all, sent_id};
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -135,4 +135,27 @@ async fn a_call_that_cannot_get_the_data_is_kept_and_says_why() {
     let reports = queue.run().await;
     assert_mentions(&reports[1].reason, &["data.then: expected a string"]);
     assert_eq!((outcomes(&reports), told.lock().len()), (vec![Expired, Failed], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_a_tick_that_lambda_gave_up_on_it_runs_only_for_the_tasks_that_did_not() {
+    let (queue, told) =
+        app("schedule = [{ name = 'a', job = 'order', data = { then = 'succeed' }, cron = '* * * * *' }]", &[]);
+    let minute =
+        |back: u32| (queue.engine().now() - back * MINUTE).timestamp().strftime("%Y-%m-%dT%H:%M:00Z").to_string();
+    queue.tick(&minute(0)).await;
+    for (time, expected) in [(minute(0), 0), (minute(1), 1)] {
+        let letter =
+            json!({ "requestContext": { "condition": "RetriesExhausted" }, "requestPayload": { "time": time } });
+        queue.dispatch(Dispatch::plain(letter.to_string())).queue("failed").await.unwrap();
+        queue.file_failed().await;
+        queue.run().await;
+        assert_eq!(told.lock().len(), expected);
+    }
+}
+
+#[tokio::test]
+#[should_panic(expected = "set `queue` under [jobs.\"order:on_failure\"]")]
+async fn an_app_whose_handler_has_no_queue_does_not_start() {
+    app("route = [{ queue = 'jobs', job = 'order' }]", &[]);
 }

@@ -7,6 +7,7 @@ use crate::engine::{Engine, Lanes};
 use crate::error::Error;
 use crate::gates::all_gates;
 use crate::ports::{IoRuntime, Services};
+use crate::wire::ON_FAILURE;
 
 impl Engine {
     /// Puts an engine together. Call [`Engine::check`] before it runs jobs. Must be called within a Tokio runtime.
@@ -51,6 +52,7 @@ impl Engine {
         if self.settings().only_files() {
             return Ok(Vec::new());
         }
+        self.check_failure_handlers_have_a_queue()?;
         if self.resources().leases.is_none() {
             self.check_nothing_needs_a_store()?;
         }
@@ -76,6 +78,20 @@ impl Engine {
             ))),
             None => Ok(()),
         }
+    }
+
+    fn check_failure_handlers_have_a_queue(&self) -> Result<(), Error> {
+        let Resources { settings, registry, .. } = &**self.resources();
+        let is_routed =
+            |queue: Option<&str>| settings.queue(queue).is_ok_and(|queue| settings.routed_job(&queue).is_some());
+        for (name, policy) in registry.policies() {
+            if let Some(name) = name.filter(|name| name.ends_with(ON_FAILURE) && is_routed(policy.queue.as_deref())) {
+                return Err(Error::config(format!(
+                    "job `{name}` would go to a queue that has a route; set `queue` under [jobs.\"{name}\"] in jobs.toml"
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn check_nothing_needs_a_store(&self) -> Result<(), Error> {

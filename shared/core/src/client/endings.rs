@@ -18,6 +18,8 @@ pub(crate) struct End<'a> {
     /// `None` for a duplicate, which is no ending. It repeats what the ending led to, which a crash may have cut short.
     pub status: Option<JobStatus>,
     pub has_id_record: bool,
+    /// No engine has seen it fail: the redrive policy or Lambda has given up on it.
+    pub is_given_up: bool,
 }
 
 /// How the job has ended, as all its deliveries agree.
@@ -61,7 +63,7 @@ impl Resources {
     ) -> Result<Option<Ending<'a>>, Error> {
         let (delivery, Some(agreed)) = (end.delivery, self.agree(end, retries).await?) else { return Ok(None) };
         if agreed.is_own {
-            self.call_failure_handler(delivery, &agreed).await?;
+            self.call_failure_handler(end, &agreed).await?;
         }
         Ok(delivery.role().filter(|role| agreed.is_own || role.shares_ending).map(|role| Ending {
             role,
@@ -99,14 +101,14 @@ impl Resources {
         Ok(Some(Agreed { round: record.status.since.0, status: record.status, cause: record.token, is_own }))
     }
 
-    async fn call_failure_handler(self: &Arc<Self>, delivery: &Delivery, agreed: &Agreed) -> Result<(), Error> {
-        let Agreed { status, cause, round, .. } = agreed;
+    async fn call_failure_handler(self: &Arc<Self>, end: &End<'_>, agreed: &Agreed) -> Result<(), Error> {
+        let (delivery, Agreed { status, cause, round, .. }) = (end.delivery, agreed);
         if !delivery.policy.has_failure_handler || !matches!(status.state, State::Failed | State::Expired) {
             return Ok(());
         }
         let reason = status.reason.clone().unwrap_or_default();
         let failure = Failure { id: delivery.id().into(), has_expired: reason == EXPIRED, reason };
         let id = text::derived_uuid(&["failure", cause, &delivery.dispatch_digest(), &round.to_string()]);
-        Dispatcher::following(self.clone(), delivery).call_failure_handler(delivery, failure, &id).await
+        Dispatcher::following(self.clone(), delivery).call_failure_handler(end, failure, &id).await
     }
 }

@@ -8,9 +8,7 @@ use crate::app::{RunScope, StopCause};
 use crate::engine::{Run, RunResult};
 use crate::error::Error;
 use crate::ports::{Claim, LeaseClient, LeaseEnd, new_owner};
-
-/// The owner of a lease that marks something as finished.
-const DONE: &str = "done";
+use crate::wire::keys::DONE;
 
 /// A lease lasts this long and is renewed, so a crash leaves nothing locked for longer.
 const LEASE_TIME: Duration = Duration::from_secs(30);

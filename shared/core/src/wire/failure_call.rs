@@ -17,6 +17,8 @@ pub(crate) struct FailureCall {
     pub body: Option<String>,
     /// The URL of its queue, whose route may be what chose the job.
     pub queue: Option<String>,
+    /// It is a firing whose whole tick was given up on, so it may have been dealt with all the same.
+    pub is_unclaimed_firing: bool,
 }
 
 impl FailureCall {

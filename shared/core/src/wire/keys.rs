@@ -3,6 +3,9 @@
 use crate::text;
 use crate::time::Time;
 
+/// The owner of a lease that marks something as finished.
+pub(crate) const DONE: &str = "done";
+
 pub(crate) fn once(job: &str, id: &str) -> String {
     format!("once:{}", text::digest(&[job, id]))
 }

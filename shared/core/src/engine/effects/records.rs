@@ -59,7 +59,7 @@ pub(super) async fn end(engine: &Engine, jobs: &[&Decided], results: &mut Result
             }
             let is_duplicate = matches!(job.end.result, RunResult::Duplicate(_));
             let has_id_record = job.end.has_id_record() || delivery.must_hold_id();
-            ends.push(End { delivery, status: (!is_duplicate).then_some(status), has_id_record });
+            ends.push(End { delivery, status: (!is_duplicate).then_some(status), has_id_record, is_given_up: false });
             places.push(index);
         }
     }

@@ -66,7 +66,7 @@ impl Admin {
             if job.tries.is_none() {
                 let reason = Some(text::reason(&job.reason).into());
                 let status = Some(JobStatus { reason, attempt: 0, ..delivery.status(State::Failed, now) });
-                let end = End { delivery, status, has_id_record: delivery.must_hold_id() };
+                let end = End { delivery, status, has_id_record: delivery.must_hold_id(), is_given_up: true };
                 self.resources.conclude(&[end], retries).await.remove(0)?;
             }
             self.resources.keep_failed_id(delivery, expires_at, retries).await?;

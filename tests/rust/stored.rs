@@ -8,8 +8,10 @@ use lambda_jobs::admin::{Filter, Target};
 use lambda_jobs::ports::{Blobs, Expected, Leases, Outgoing, Poll, Queue, QueueUrl, Record, Records, Turns};
 use lambda_jobs::testing::{MemoryBlobs, MemoryQueue, MemoryRecords, MemoryStore};
 use lambda_jobs::{
-    App, Clock, Dispatch, Dispatched, Engine, RETRY_STATE_ATTRIBUTE, Report, Services, Settings, State, Time,
+    App, Clock, Context, Dispatch, Dispatched, Engine, JobError, JobResult, RETRY_STATE_ATTRIBUTE, Report, Services,
+    Settings, State, Time,
 };
+use lambda_jobs_flows::{FlowContext, FlowDispatcher, Flows};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -25,9 +27,12 @@ fn v1(pointer: &str) -> &'static str {
 }
 
 fn v1_records(pointer: &str) -> &'static Value {
-    const FILES: [&str; 2] =
-        [include_str!("../fixtures/stored-v1-records.json"), include_str!("../fixtures/stored-v1-control.json")];
-    static ALL: LazyLock<[Value; 2]> = LazyLock::new(|| FILES.map(|text| serde_json::from_str(text).unwrap()));
+    const FILES: [&str; 3] = [
+        include_str!("../fixtures/stored-v1-records.json"),
+        include_str!("../fixtures/stored-v1-control.json"),
+        include_str!("../fixtures/stored-v1-flows.json"),
+    ];
+    static ALL: LazyLock<[Value; 3]> = LazyLock::new(|| FILES.map(|text| serde_json::from_str(text).unwrap()));
     ALL.iter().find_map(|file| file.pointer(pointer)).unwrap()
 }
 
@@ -37,6 +42,19 @@ fn text(pointer: &str) -> &'static str {
 
 fn url(name: &str) -> QueueUrl {
     format!("http://127.0.0.1/0/{name}").parse().unwrap()
+}
+
+/// Its step fails if it runs after the fixture was written.
+async fn order(_: Value, cx: Context) -> JobResult {
+    let charge: u32 = cx.step("charge", async || Err(JobError::fatal("it ran again"))).await?;
+    cx.sleep("rest", Duration::ZERO).await?;
+    let answers = [
+        cx.wait_for::<u32>("late", Duration::ZERO).await?,
+        cx.wait_for("early", HOUR).await?,
+        cx.wait_for("paid", HOUR).await?,
+    ];
+    assert_eq!((charge, answers), (7, [None, Some(1), Some(2)]));
+    Ok(())
 }
 
 struct Release {
@@ -62,7 +80,10 @@ impl Release {
             ("JOBS_PAYLOAD_URL", "s3://payloads/jobs".into()),
         ];
         let app = App::stateless()
-            .untyped("job", async |_, cx| if cx.attempt() == 3 { Err("declined".into()) } else { Ok(()) });
+            .untyped("job", async |_, cx| if cx.attempt() == 3 { Err("declined".into()) } else { Ok(()) })
+            .flows(Flows)
+            .untyped("order", order)
+            .on_failure_of("order", async |_: Value, _, _| Ok(()));
         let engine = Engine::inline(app, Settings::new(toml, variables).unwrap(), services).unwrap();
         Self { engine, sqs, store, records, blobs }
     }
@@ -260,4 +281,22 @@ async fn a_filed_job_is_found_by_either_id_and_retried() {
         assert!(release.sqs.messages(&url("jobs"))[0].0.trace_header.is_some());
         assert_eq!(outcomes(&release.run_after(Duration::ZERO).await), [Completed]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn flows_go_on_from_where_they_stood() {
+    let release = Release::new("");
+    release.store_records("/flow_records").await;
+    for body in v1_records("/flow_bodies").as_array().unwrap() {
+        release.put("jobs", body.as_str().unwrap(), None).await;
+    }
+    let dispatcher = release.engine.dispatcher();
+    assert_eq!(dispatcher.signal("order-7", "paid", 2).await, Ok(true));
+    let mut completed = Vec::new();
+    while let Some(report) = release.run_after(Duration::ZERO).await.pop() {
+        assert_eq!(report.outcome, Completed, "{report:?}");
+        completed.push(report.job.unwrap());
+    }
+    assert_eq!(completed, ["job", "job", "order:on_failure", "order", "job", "job"]);
+    assert_eq!(dispatcher.batches(9).await.unwrap()[0].completed, 2);
 }

@@ -1,11 +1,13 @@
+use std::sync::Arc;
+
 use lambda_jobs::Outcome::{Cancelled, Completed, Failed};
 use lambda_jobs::testing::TestQueue;
-use lambda_jobs::{App, Dispatch};
-use lambda_jobs_flows::{Chain, FlowDispatcher};
+use lambda_jobs::{App, Dispatch, Extension, Forwarder};
+use lambda_jobs_flows::{Chain, FlowDispatcher, Flows};
 use serde_json::{Value, json};
 
 use super::{Scripted, job};
-use crate::support::{HOUR, assert_mentions};
+use crate::support::{HOUR, assert_mentions, outcomes};
 
 fn abc(app: &Scripted) -> Chain {
     app.dispatcher().chain(job(json!("a")).id("first")).then(job(json!("b"))).then(job(json!("c")))
@@ -84,4 +86,22 @@ async fn an_app_without_flows_keeps_a_link_unrun() {
     queue.dispatcher().chain(job(Value::Null)).then(job(Value::Null)).await.unwrap();
     assert_mentions(&queue.run().await[0].reason, &[".flows(lambda_jobs_flows::Flows)"]);
     assert_eq!(queue.failed().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_link_is_forwarded_under_its_own_name() {
+    let forwarder: Forwarder = Arc::new(|cx| {
+        let body: Value = serde_json::from_str(&cx.plain_body()).unwrap();
+        Box::pin(
+            async move { if body["job"] == "App\\Jobs\\Mail@send" { Ok(()) } else { Err("unknown class".into()) } },
+        )
+    });
+    let queue = TestQueue::new(App::stateless().flows(Flows).extend(|_| {
+        let mut extension = Extension::default();
+        extension.forwarder = Some(forwarder);
+        Ok(extension)
+    }));
+    let link = |bytes| Dispatch::named("App\\Jobs\\Mail@send", "x".repeat(bytes));
+    queue.dispatcher().chain(link(2 << 20)).then(link(1)).await.unwrap();
+    assert_eq!(outcomes(&queue.run().await), [Completed, Completed]);
 }

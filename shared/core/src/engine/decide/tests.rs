@@ -10,7 +10,9 @@ use super::super::result::{Hold, IdLock, RunEnd, Timing};
 use super::{Decision, Effect, decide};
 use crate::job::{OnExpiry, Policy};
 use crate::time::Time;
-use crate::wire::{Appointment, Decoded, Delivery, Line, Message, Origin, RETRY_STATE_ATTRIBUTE, Receipt, RetryState};
+use crate::wire::{
+    Appointment, Decoded, Delivery, Line, Message, Origin, RETRY_STATE_ATTRIBUTE, Receipt, RetryState, Suspension,
+};
 
 const NOW: Time = Time(1_800_000_000_000);
 const DAY: Duration = Duration::from_hours(24);
@@ -22,6 +24,8 @@ struct Given {
     has_records: bool,
     can_read_records: bool,
     has_started: bool,
+    id_lock: IdLock,
+    has_progressed: bool,
     jitter: f64,
 }
 
@@ -32,6 +36,8 @@ fn from(origin: Origin) -> Given {
         has_records: false,
         can_read_records: true,
         has_started: true,
+        id_lock: IdLock::NotAsked,
+        has_progressed: false,
         jitter: 0.0,
     }
 }
@@ -83,6 +89,14 @@ impl Given {
         Self { has_started: false, ..self }
     }
 
+    fn locked(self) -> Self {
+        Self { id_lock: IdLock::Held, ..self.records() }
+    }
+
+    fn progressed(self) -> Self {
+        Self { has_progressed: true, ..self.locked() }
+    }
+
     fn jitter(self, jitter: f64) -> Self {
         Self { jitter, ..self }
     }
@@ -96,7 +110,7 @@ impl Given {
         let timing = self.has_started.then_some(Timing { waited: Duration::ZERO, ran: Duration::ZERO });
         decide(
             &delivery,
-            &RunEnd { result, timing, is_blocked: false, id_lock: IdLock::NotAsked, has_progressed: false },
+            &RunEnd { result, timing, is_blocked: false, id_lock: self.id_lock, has_progressed: self.has_progressed },
             NOW,
             self.jitter,
         )
@@ -125,6 +139,11 @@ fn appointed(wait: Duration) -> RunResult {
         reason: "full".into(),
         hold: Hold::Appointment(Box::new(Appointment { rate: "rate".into(), at: NOW + wait })),
     }
+}
+
+fn suspended(wait: Duration, signals: &[&str]) -> RunResult {
+    let signals = signals.iter().map(ToString::to_string).collect();
+    Suspended(Box::new(Suspension { until: NOW + wait, signals, reason: "it waits".into() }))
 }
 
 fn in_words(decision: &Decision) -> String {
@@ -168,6 +187,20 @@ fn each_result_gets_its_outcome_and_effects() {
         (failures(5).policy(Policy::new().backoff(WAITS)).jitter(1.0), errored(), "retried, copy in 7s, ack"),
         (standard(), Errored { reason: "busy".into(), wait: Some(DAY) }, "retried, copy in 86400s, ack"),
         (standard().receives(15), errored(), "retried, copy in 10s, ack"),
+        // Ids and steps.
+        (standard().locked(), Completed, "completed, end, ack"),
+        (standard().locked(), Fatal("why".into()), "failed, dead letter after 1, end, ack"),
+        (standard().policy(Policy { has_failure_handler: true, ..Policy::new() }), Expired, "expired, end, ack"),
+        (failures(9).progressed(), errored(), "retried, copy in 10s, unlock, ack"),
+        (
+            standard().state(json!({ "first_due": 0 })).progressed(),
+            Released("cut off"),
+            "released, copy in 0s, unlock, ack",
+        ),
+        (standard().locked(), suspended(DAY, &[]), "postponed, park for 86400s, unlock, ack"),
+        (standard().locked(), suspended(99 * DAY, &["a"]), "postponed, park for a signal or 2592000s, unlock, ack"),
+        (standard().locked(), suspended(Duration::from_secs(5), &["a"]), "postponed, copy in 5s, unlock, ack"),
+        (fifo().locked(), suspended(DAY, &[]), "postponed, hide for 86400s, save 0 failures, unlock, keep"),
         // Waits that cost no try.
         (failures(9), Snoozed(DAY), "postponed, copy in 86400s, ack"),
         (standard(), Snoozed(30 * DAY), "failed, dead letter after 1, ack"),

@@ -10,7 +10,7 @@ import pytest
 from world import job
 
 from harness.emulator import Stack
-from harness.processes import ROOT, free_port, local_env, run_quietly, wait_for
+from harness.processes import ROOT, local_env, run_quietly, wait_for
 from local.flows import run_import, run_order
 
 NEGATIVE = {"lines": [{"quantity": 1, "cents": -1}]}

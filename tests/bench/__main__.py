@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import control, fairness, features, handlers, throughput, waiting
+from bench import control, fairness, features, flows, handlers, throughput, waiting
 
 BENCHMARKS: dict[str, Callable[..., None]] = {
     "handlers": handlers.run,
@@ -14,6 +14,7 @@ BENCHMARKS: dict[str, Callable[..., None]] = {
     "routing": features.routing,
     "waiting": waiting.run,
     "control": control.run,
+    "flows": flows.run,
 }
 
 for word in sys.argv[1:] or BENCHMARKS:

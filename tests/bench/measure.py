@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import statistics
+import subprocess
+import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from harness.lambda_host import Function
@@ -37,6 +40,22 @@ def milliseconds(function: Function, payload: bytes) -> float:
     return reply.seconds * 1000
 
 
+def peak_mib_so_far(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()
+    return int(status[0]) / 1024 if status else 0
+
+
+def peak_mib(command: Sequence[str], env: Mapping[str, str]) -> float:
+    """Runs a command to its end. The kernel's own figure would include the memory of this process, which forked it."""
+    peak = 0.0
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, peak_mib_so_far(process.pid))
+            time.sleep(0.01)
+    assert process.returncode == 0
+    return peak
+
+
 def turn_about(rounds: int, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:
     """Each contender's median. They take turns, so that a noisy moment falls on all alike."""
     samples = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
@@ -64,13 +83,13 @@ class StandIn:
         }
 
     def counts(self) -> Json:
-        """`requests`, `sent` and `deleted`, and the milliseconds `busy` from the first receive to the last delete."""
+        """`requests`, `sent` and `deleted`, the time of the `last_delete`, and the milliseconds `busy` until then."""
         with urllib.request.urlopen(f"{self.endpoint}/counts") as answer:
             return dict(json.load(answer))
 
 
 @contextlib.contextmanager
-def stand_in(latency_ms: int) -> Iterator[StandIn]:
+def stand_in(latency_ms: int, *options: str) -> Iterator[StandIn]:
     port = free_port()
-    with server([RELEASE / "sqs-stand-in", str(port), str(latency_ms)], port):
+    with server([RELEASE / "sqs-stand-in", str(port), str(latency_ms), *options], port):
         yield StandIn(port)

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.measure import PEERS, PROBE, RELEASE, job, stand_in, table, turn_about
+from bench.measure import PEERS, PROBE, RELEASE, job, peak_mib, stand_in, table, turn_about
 from harness.processes import local_env, run_quietly, wait_for
 
 LATENCY_MS = 10
@@ -27,14 +27,8 @@ def send_seconds(command: list[str], file: Path, count: int) -> float:
 
 def peak_mib_sending(file: Path) -> tuple[float, float]:
     with stand_in(LATENCY_MS) as sqs:
-        began, peak = time.perf_counter(), 0.0
-        command = [str(RELEASE / "jobs"), "send", "--file", str(file)]
-        with subprocess.Popen(command, env=local_env(**sqs.env), stdout=subprocess.DEVNULL) as sender:
-            while sender.poll() is None:
-                status = Path(f"/proc/{sender.pid}/status").read_text().partition("VmHWM:")[2].split()
-                peak = max(peak, int(status[0]) / 1024 if status else 0)
-                time.sleep(0.05)
-        assert sender.returncode == 0
+        began = time.perf_counter()
+        peak = peak_mib([str(RELEASE / "jobs"), "send", "--file", str(file)], local_env(**sqs.env))
         return peak, time.perf_counter() - began
 
 

@@ -1,11 +1,13 @@
-"""A proxy in front of the emulator's DynamoDB, which counts calls and the write units that they would be billed."""
+"""A proxy in front of the emulator's DynamoDB, which counts calls and the units that they would be billed."""
 
 from __future__ import annotations
 
 import contextlib
 import http.client
 import json
+import math
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +18,18 @@ class Meter:
     endpoint: str = ""
     calls: int = 0
     write_units: float = 0
+    read_units: float = 0
+    # How often each item is written.
+    writes: Counter[str] = field(default_factory=Counter)
     lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+def _read_units(items: list[dict[str, dict[str, str]]]) -> int:
+    """The emulator's own figure ignores size. Numbers are counted as their digits, which is a little too much."""
+    size = sum(
+        len(name) + len(text.encode()) for item in items for name, value in item.items() for text in value.values()
+    )
+    return max(1, math.ceil(size / 4096))
 
 
 def _handler(meter: Meter, target: str) -> type[BaseHTTPRequestHandler]:
@@ -33,7 +46,10 @@ def _handler(meter: Meter, target: str) -> type[BaseHTTPRequestHandler]:
                 body = answer.read()
             with meter.lock:
                 meter.calls += 1
-                if not self.headers["X-Amz-Target"].endswith("Query"):
+                if self.headers["X-Amz-Target"].endswith("Query"):
+                    meter.read_units += _read_units(json.loads(body).get("Items", []))
+                else:
+                    meter.writes[json.dumps(request["Key"], sort_keys=True)] += 1
                     # A write whose condition fails reports no units, but is billed for at least one.
                     meter.write_units += json.loads(body).get("ConsumedCapacity", {}).get("CapacityUnits", 1)
             self.send_response(answer.status)

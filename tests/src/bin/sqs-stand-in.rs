@@ -1,9 +1,9 @@
-//! An SQS for benchmarks: `sqs-stand-in PORT LATENCY_MS`. Every call takes constant time, and nothing is checked.
+//! An SQS for benchmarks: `sqs-stand-in PORT LATENCY_MS [long-polls]`. Every call takes constant time, and nothing is checked.
 //!
 //! A received message stays hidden until it is deleted or its visibility is set to zero.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
@@ -12,10 +12,14 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use lambda_jobs::{BoxError, Clock};
+use lambda_jobs::{BoxError, Clock, Time};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
+
+static SENT: Notify = Notify::const_new();
+static HAS_LONG_POLLS: LazyLock<bool> = LazyLock::new(|| std::env::args().any(|word| word == "long-polls"));
 
 #[derive(Default)]
 struct Sqs {
@@ -27,6 +31,7 @@ struct Sqs {
     deleted: u64,
     first_receive: Option<Instant>,
     busy: Duration,
+    last_delete: Time,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -45,11 +50,19 @@ async fn main() -> Result<(), BoxError> {
 
 async fn answer(sqs: Arc<Mutex<Sqs>>, request: Request<Incoming>, latency: u16) -> Result<Response<String>, BoxError> {
     let Some(action) = request.headers().get("x-amz-target").cloned() else {
-        let Sqs { requests, sent, deleted, busy, .. } = *sqs.lock();
-        let counts = json!({ "requests": requests, "sent": sent, "deleted": deleted, "busy": busy.as_millis() });
+        let Sqs { requests, sent, deleted, busy, last_delete, .. } = *sqs.lock();
+        let counts = json!({ "requests": requests, "sent": sent, "deleted": deleted, "busy": busy.as_millis(), "last_delete": last_delete });
         return Ok(Response::new(counts.to_string()));
     };
-    let call = serde_json::from_slice(&request.collect().await?.to_bytes())?;
+    let call: Value = serde_json::from_slice(&request.collect().await?.to_bytes())?;
+    if let Some(seconds) = call["WaitTimeSeconds"].as_u64().filter(|_| *HAS_LONG_POLLS) {
+        let has_messages = async {
+            while sqs.lock().waiting.get(&call["QueueUrl"].to_string()).is_none_or(VecDeque::is_empty) {
+                SENT.notified().await;
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(seconds), has_messages).await;
+    }
     let answer = sqs.lock().call(action.to_str()?.trim_start_matches("AmazonSQS."), &call);
     if latency > 0 {
         tokio::time::sleep(Duration::from_millis(latency.into())).await;
@@ -87,9 +100,11 @@ impl Sqs {
                 });
                 result = json!({ "Id": entry["Id"], "MessageId": id, "MD5OfMessageBody": md5 });
                 queue.push_back((id, message.to_string()));
+                SENT.notify_waiters();
             } else if action == "DeleteMessageBatch" {
                 self.deleted += u64::from(self.hidden.remove(handle).is_some());
                 self.busy = self.first_receive.map_or(Duration::ZERO, |first| first.elapsed());
+                self.last_delete = Clock::default().now();
             } else if entry["VisibilityTimeout"] == 0 {
                 queue.extend(self.hidden.remove_entry(handle));
             }

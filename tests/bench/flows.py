@@ -106,7 +106,10 @@ def at_three_sizes() -> None:
     with redis() as url:
         cases = [(f"{count:,} members", members(count), BATCH) for count in (10_000, 100_000, 1_000_000)]
         rows = [[label, *astuple(send_and_work(url, lines, *options))] for label, lines, options in cases]
-        rows += [[f"{count:,} steps", *astuple(send_and_work(url, stepped(1, count)))] for count in (50, 500, 5000)]
+        for count in (50, 500, 5000):
+            # The sender of one job ends before its memory can be read.
+            took = send_and_work(url, stepped(1, count))
+            rows.append([f"{count:,} steps", took.seconds, "-", took.worker_mib])
     table("On Redis", ["Work", "Seconds", "The sender's peak, MiB", "The worker's peak, MiB"], rows)
 
 

@@ -81,7 +81,13 @@ fn the_checks_notice_each_deliberate_fault() {
         (Sabotage::Defaults("backoff = '1h'"), &["longer than its backoff"]),
     ];
     for (sabotage, expected) in cases {
-        let (broken, _) = block_on(simulate(0, 2 * JOBS_PER_WORLD, Some(sabotage)));
+        // One world may by chance give no occasion to break a promise. These have no other faults.
+        let mut broken: Vec<String> = Vec::new();
+        for seed in [0, 4, 8] {
+            if !expected.iter().all(|promise| broken.iter().any(|problem| problem.contains(promise))) {
+                broken.extend(block_on(simulate(seed, 2 * JOBS_PER_WORLD, Some(sabotage))).0);
+            }
+        }
         for promise in expected {
             assert!(
                 broken.iter().any(|problem| problem.contains(promise)),

@@ -142,6 +142,7 @@ impl From<JobError> for RunResult {
             HandlerResult::Retry { reason, wait } => Self::Errored { reason, wait },
             HandlerResult::Fatal(reason) => Self::Fatal(reason),
             HandlerResult::Snooze(wait) => Self::Snoozed(wait),
+            HandlerResult::Unavailable(reason) => Self::Unavailable(reason),
             HandlerResult::Cancel(reason) => Self::Cancelled(reason),
             HandlerResult::Expire => Self::Expired,
         }

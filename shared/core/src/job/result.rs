@@ -25,6 +25,7 @@ pub(crate) enum HandlerResult {
     Retry { reason: String, wait: Option<Duration> },
     Fatal(String),
     Snooze(Duration),
+    Unavailable(String),
     Cancel(String),
     Expire,
 }
@@ -50,6 +51,12 @@ impl JobError {
         Self(HandlerResult::Snooze(wait))
     }
 
+    /// Says that the job could not begin, because something that it needs is down. It returns after a growing wait, at no
+    /// cost in tries, and raises the alarm if that goes on.
+    pub fn unavailable(reason: impl Into<String>) -> Self {
+        Self(HandlerResult::Unavailable(reason.into()))
+    }
+
     /// Drops the job: it is neither retried nor kept.
     pub fn cancel(reason: impl Into<String>) -> Self {
         Self(HandlerResult::Cancel(reason.into()))
@@ -64,7 +71,7 @@ impl JobError {
 impl fmt::Display for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            HandlerResult::Retry { reason, .. } | HandlerResult::Fatal(reason) | HandlerResult::Cancel(reason) => {
+            HandlerResult::Retry { reason, .. } | HandlerResult::Fatal(reason) | HandlerResult::Cancel(reason) | HandlerResult::Unavailable(reason) => {
                 f.write_str(reason)
             }
             HandlerResult::Snooze(wait) => write!(f, "snoozed for {}", humantime::format_duration(*wait)),

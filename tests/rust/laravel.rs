@@ -8,7 +8,7 @@ use lambda_jobs::{App, Context, Dispatch, Job, JobResult, Message, Origin, Time}
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::support::{Bench, assert_mentions, outcomes};
+use crate::support::{Bench, assert_mentions, history, outcomes};
 
 /// 32 letters `x`, and 32 letters `y`.
 const KEY: &str = "base64:eHh4eHh4eHh4eHh4eHh4eHh4eHh4eHh4eHh4eHh4eHg=";
@@ -233,4 +233,40 @@ async fn the_last_link_of_a_chain_with_a_catch_callback_is_left_to_php() {
     let bench = Bench::new("");
     bench.send_body(object_job(r#"O:3:"job":1:{s:19:"chainCatchCallbacks";a:1:{i:0;O:1:"C":0:{}}}"#)).await.unwrap();
     assert_mentions(&bench.queue.run().await[0].reason, &["chain"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delay_that_laravel_did_not_send_holds_nothing_up() {
+    let backwards = r#"O:3:"job":1:{s:5:"delay";O:12:"DateInterval":5:{s:1:"d";i:0;s:1:"h";i:2;s:1:"i";i:0;s:1:"s";i:0;s:6:"invert";i:1;}}"#;
+    let cases = [
+        ("fifo", object_job(r#"O:3:"job":1:{s:5:"delay";i:600;}"#)),
+        ("fifo", json!({ "job": "job@handle", "maxExceptions": null, "delay": 600 })),
+        ("jobs", object_job(backwards)),
+    ];
+    for (queue, body) in cases {
+        let bench = Bench::new("");
+        bench.send_body(body).queue(queue).await.unwrap();
+        assert_eq!(bench.run().await, [Completed]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn before_laravel_8_the_delay_is_the_backoff_and_timeout_at_is_retry_until() {
+    let (bench, mut body) = (Bench::new(""), json!({ "job": "job", "data": { "then": "fail" }, "delay": 600, "maxTries": 9 }));
+    body["timeoutAt"] = json!(null);
+    bench.send_body(&body).await.unwrap();
+    assert_eq!(bench.run().await, [Retried]);
+    assert_eq!(history(&bench.queue.messages()[0])["due"], bench.queue.engine().now().0 + 600_000);
+    body["timeoutAt"] = json!(1);
+    bench.send_body(&body).await.unwrap();
+    assert_mentions(&bench.queue.run().await[0].reason, &["retryUntil"]);
+}
+
+#[tokio::test]
+async fn a_model_comes_with_its_connection() {
+    let model = r#"O:45:"Illuminate\Contracts\Database\ModelIdentifier":3:{s:5:"class";s:1:"U";s:2:"id";i:1;s:10:"connection";s:2:"eu";}"#;
+    let bench = Bench::new("");
+    bench.send_body(object_job(&format!(r#"O:3:"job":1:{{s:4:"user";{model}}}"#))).await.unwrap();
+    bench.run().await;
+    assert_eq!(bench.data(), [json!({ "user": { "class": "U", "id": 1, "connection": "eu" } })]);
 }

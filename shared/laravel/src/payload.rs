@@ -9,6 +9,8 @@ use serde_json::Value as Json;
 use crate::crypt::Keys;
 use crate::php::{self, Item, Tree, Value};
 
+/// The name of a job whose payload is in a Laravel cache.
+pub(crate) const POINTER: &str = "@pointer";
 const OBJECT_HANDLER: &str = "Illuminate\\Queue\\CallQueuedHandler";
 const LISTENER: &str = "Illuminate\\Events\\CallQueuedListener";
 const OMITTED_DEFAULTS: &str = "Laravel leaves out a property that equals its declared default, so give the field that \
@@ -28,7 +30,7 @@ pub(crate) fn decode(body: &str, described: Result<Decoded, String>, keys: &Keys
     let mut job = match described {
         Ok(job) if job.name.split('@').next() == Some(OBJECT_HANDLER) => job,
         Err(_) if top_level(body, "\"@pointer\"", "/@pointer") => {
-            let mut job = Decoded::new("@pointer", "null");
+            let mut job = Decoded::new(POINTER, "null");
             job.forward_only = Some("its payload overflowed into a Laravel cache, and this is only a pointer".into());
             return Ok(job);
         }
@@ -36,7 +38,7 @@ pub(crate) fn decode(body: &str, described: Result<Decoded, String>, keys: &Keys
     };
     let data: Data = serde_json::from_str(job.data.as_ref()?)
         .map_err(|_| "the body names Laravel's CallQueuedHandler, but lacks data.commandName or data.command")?;
-    job.name = data.command_name;
+    (job.name, job.is_delayed_by_queue) = (data.command_name, true);
     job.missing_field_hint = Some(OMITTED_DEFAULTS);
     if data.batch_id.is_some_and(|id| id.as_str().is_some_and(|id| !id.is_empty())) {
         job.forward_only = Some(IN_A_BATCH.into());
@@ -110,5 +112,6 @@ fn wait(delay: Item) -> Option<Duration> {
             .map(|(unit, seconds)| whole(delay.get(unit)?)?.checked_mul(seconds))
             .try_fold(0, |sum, part| part?.checked_add(sum))
     };
-    whole(delay).or_else(interval).map(Duration::from_secs)
+    let is_backwards = delay.get("invert").and_then(whole) == Some(1);
+    whole(delay).or_else(interval).filter(|_| !is_backwards).map(Duration::from_secs)
 }

@@ -91,6 +91,9 @@ impl Delivery {
             if let Some(overrides) = job.extras.as_mut().and_then(|extras| extras.overrides.take()) {
                 policy = Arc::new(overrides.or(&policy));
             }
+            if job.is_delayed_by_queue && message.is_fifo() {
+                (job.delay, job.due_at) = (Duration::ZERO, None);
+            }
             if !retry_state.renewed {
                 // A delay to a past date is no delay: a job is not due before it exists.
                 requested =

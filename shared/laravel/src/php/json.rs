@@ -69,8 +69,8 @@ impl Writer {
 
     fn object(&mut self, class: &[u8], object: Item) -> Written {
         if class == MODEL {
-            let is_kept = |key: &Value| matches!(key, Value::Text(b"class" | b"id"));
-            return self.map(object.entries().filter(|(key, _)| is_kept(key)));
+            let is_kept = |key: &Value| matches!(key, Value::Text(b"class" | b"id" | b"connection"));
+            return self.map(object.entries().filter(|(key, item)| is_kept(key) && item.value() != Value::Null));
         }
         if let Some(date) = date::rfc_3339(object) {
             return self.plain(date?);

@@ -1,6 +1,6 @@
 //! The top level of a JSON body: ours, Laravel's or EventBridge's.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{Decoded, Extras, metadata};
@@ -28,6 +28,12 @@ pub(super) struct Envelope<'a> {
     #[serde(alias = "retry_until")]
     retry_until: Field<'a>,
     delay: Field<'a>,
+    /// Only Laravel 7 and later write this.
+    #[serde(deserialize_with = "even_if_null")]
+    max_exceptions: Field<'a>,
+    /// Only Laravel 7 and earlier write this, for `retryUntil`. Their `delay` is the backoff.
+    #[serde(deserialize_with = "even_if_null")]
+    timeout_at: Field<'a>,
     tenant: Field<'a>,
     retention: Field<'a>,
     #[serde(alias = "due_at")]
@@ -68,7 +74,7 @@ impl<'a> Envelope<'a> {
         Some(Decoded { id: string(self.id), ..Decoded::routed(job, json(self.detail)) })
     }
 
-    pub fn into_job(self) -> Result<Decoded, String> {
+    pub fn into_job(mut self) -> Result<Decoded, String> {
         let Some(name) = string(self.job).filter(|name| !name.is_empty()) else {
             return Err(match string(self.detail_type) {
                 Some(event) => format!("no job for the event `{}`; add a [[route]] with `event`", text::name(&event)),
@@ -76,6 +82,11 @@ impl<'a> Envelope<'a> {
             });
         };
         let mut job = Decoded::new(name, json(self.data));
+        job.is_delayed_by_queue = self.max_exceptions.or(self.timeout_at).is_some();
+        if let Some(timeout_at) = self.timeout_at {
+            self.backoff = self.backoff.or(self.delay.take());
+            self.retry_until = self.retry_until.or(Some(timeout_at).filter(|at| at.get() != "null"));
+        }
         if let Err(problem) = self.read_role(&mut job).and(self.read_metadata(&mut job)) {
             job.extras.get_or_insert_default().problem = Some(problem);
         }
@@ -134,6 +145,10 @@ impl<'a> Envelope<'a> {
         extras.overrides = Some(overrides).filter(|overrides| *overrides != Policy::new());
         Ok(())
     }
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Field<'de>, D::Error> {
+    Deserialize::deserialize(value).map(Some)
 }
 
 fn json<'a>(field: Field<'a>) -> &'a str {

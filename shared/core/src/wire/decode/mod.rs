@@ -29,6 +29,8 @@ pub struct Decoded {
     pub missing_field_hint: Option<&'static str>,
     /// The wait that the sender asked for.
     pub delay: Duration,
+    /// The sender leaves any wait to SQS, so on a FIFO queue, which takes none, there is none.
+    pub is_delayed_by_queue: bool,
     /// The time that the sender asked for, in place of a wait.
     pub due_at: Option<Time>,
     pub(crate) id: Option<String>,
@@ -70,6 +72,7 @@ impl Decoded {
             forward_only: None,
             missing_field_hint: None,
             delay: Duration::ZERO,
+            is_delayed_by_queue: false,
             id: None,
             tenant: None,
             due_at: None,

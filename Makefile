@@ -73,6 +73,7 @@ binaries:
 
 servers:
 	@tests/local/install-servers.sh
+	@tests/local/install-laravel-13.sh $(TOOLS)/laravel-13
 
 $(UV):
 	python3 -m venv .tools/uv

@@ -53,7 +53,7 @@ mod text;
 mod time;
 mod wire;
 
-pub use self::app::{App, Context, Extension, Forwarder};
+pub use self::app::{App, Context, Extension, Forwarder, OutsideEnding};
 pub use self::backends::Aws;
 pub use self::client::{Dispatch, DispatchError, Dispatched, Dispatcher, admin};
 pub use self::config::{ForwardSettings, MAX_CONCURRENCY, Protocol, Settings};

@@ -2,6 +2,7 @@
 
 mod context;
 mod findings;
+mod forwarding;
 mod handler;
 mod id_lock;
 mod journal;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::context::Context;
+pub use self::forwarding::OutsideEnding;
 pub use self::handler::Forwarder;
 use self::handler::erase;
 pub(crate) use self::handler::{Handler, Handlers, NotPrepared, Prepared};
@@ -27,7 +29,7 @@ use crate::client::{Coordinator, Declaration};
 use crate::config::Settings;
 use crate::error::Error;
 use crate::job::{BoxError, Failure, Job, JobResult, Policy, Report, read_data};
-use crate::wire::{Dialect, FailureCall, ON_FAILURE};
+use crate::wire::{Decoded, Dialect, FailureCall, ON_FAILURE};
 
 /// Your jobs, their shared state and their settings.
 #[must_use = "an app runs nothing until it is given to a handler, a worker or the test kit"]
@@ -58,6 +60,10 @@ pub struct Extension {
     pub dialect: Option<Dialect>,
     /// Runs the jobs that have no Rust handler, or that Rust must not run.
     pub forwarder: Option<Forwarder>,
+    /// Set if the forwarder's app keeps its own account of its jobs, as Laravel's worker does. It gives the policy that
+    /// holds where neither the body nor jobs.toml sets one. Such an app is [told](Context::outside_ending) of the jobs
+    /// that end here.
+    pub forwarded_policy: Option<fn(&Decoded) -> Policy>,
 }
 
 impl App {

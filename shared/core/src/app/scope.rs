@@ -10,6 +10,7 @@ use tokio::sync::{OnceCell, SetOnce};
 use tokio::time::Instant;
 
 use super::findings::Findings;
+use super::forwarding::OutsideEnding;
 use super::threads::Threads;
 use crate::client::{HeldId, Resources};
 use crate::error::Error;
@@ -23,18 +24,20 @@ pub(crate) struct RunScope {
     /// With how far the clock had been advanced when the stage began.
     stage: Mutex<(Stage, Duration)>,
     pub is_in_lane: AtomicBool,
+    pub(super) is_in_doubt: AtomicBool,
     pub threads: Threads,
     pub findings: Findings,
-    /// Most jobs hold no id, so this is made on first use.
+    /// Made on first use.
     pub(super) durable: OnceLock<Box<Durable>>,
     stop: SetOnce<Stop>,
 }
 
-/// What only a run that uses its job's record has.
+/// What few runs have.
 #[derive(Default)]
 pub(super) struct Durable {
     pub held: OnceCell<Result<Arc<HeldId>, IdRefusal>>,
     pub has_progressed: AtomicBool,
+    pub outside_ending: OnceLock<OutsideEnding>,
     /// What the crate that keeps the journal knows of this run.
     pub local: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
@@ -73,6 +76,7 @@ pub(crate) enum Stage {
 impl RunScope {
     pub fn new(delivery: Delivery, resources: Arc<Resources>, cutoff: Option<Instant>) -> Self {
         Self {
+            is_in_doubt: AtomicBool::new(delivery.retry_state.in_doubt),
             delivery,
             resources,
             cutoff,

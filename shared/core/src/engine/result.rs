@@ -71,6 +71,8 @@ pub(crate) struct RunEnd {
     pub id_lock: IdLock,
     /// It has saved a step.
     pub has_progressed: bool,
+    /// Its try was forwarded, and no word has come of how that ended.
+    pub is_in_doubt: bool,
 }
 
 /// Whether a delivery has the lock on its job's id.
@@ -152,7 +154,14 @@ impl From<JobError> for RunResult {
 impl RunEnd {
     /// The end of a delivery whose handler never started.
     pub fn unstarted(result: RunResult) -> Self {
-        Self { result, timing: None, is_blocked: false, id_lock: IdLock::NotAsked, has_progressed: false }
+        Self {
+            result,
+            timing: None,
+            is_blocked: false,
+            id_lock: IdLock::NotAsked,
+            has_progressed: false,
+            is_in_doubt: false,
+        }
     }
 
     /// Whether the next job of its FIFO group may start at once, before this one is decided.

@@ -124,7 +124,15 @@ impl Run {
             None if self.scope.has_id_record() => IdLock::Refused,
             None => IdLock::NotAsked,
         };
-        RunEnd { result, timing, is_blocked, id_lock, has_progressed: self.scope.has_progressed() }
+        // Where receives stand in for tries, nothing can carry the doubt.
+        let is_in_doubt = self.scope.is_in_doubt() && self.delivery().return_path.counts_exactly();
+        let result = match result {
+            RunResult::Errored { reason, .. } if is_in_doubt => {
+                RunResult::held(format!("its app is asked what became of it ({reason})"))
+            }
+            result => result,
+        };
+        RunEnd { result, timing, is_blocked, id_lock, has_progressed: self.scope.has_progressed(), is_in_doubt }
     }
 
     /// The span that everything logged about this job belongs to.

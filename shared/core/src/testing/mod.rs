@@ -80,7 +80,7 @@ impl TestQueue {
     pub fn recording(toml: &'static str) -> Self {
         Self::new(App::stateless().config(toml).extend(|_| {
             let forwarder: Forwarder = Arc::new(|_| Box::pin(async { Ok(()) }));
-            Ok(Extension { forwarder: Some(forwarder), dialect: None })
+            Ok(Extension { forwarder: Some(forwarder), ..Extension::default() })
         }))
     }
 

@@ -61,6 +61,9 @@ pub(crate) struct RetryState {
     /// It has held its id in records, so each delivery must take that first.
     #[serde(skip_serializing_if = "is_default")]
     pub held: bool,
+    /// Its try was forwarded, and no word has come of how that ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_doubt: bool,
     /// It came back from the failed queue, so the times in its body no longer bind it.
     #[serde(skip_serializing_if = "is_default")]
     pub renewed: bool,

@@ -33,6 +33,9 @@ impl Case<'_> {
         }
         state.dispatched = Some(delivery.dispatched_at()).filter(|at| Some(*at) != state.first_due);
         state.due = Some(due);
+        if self.end.has_started() {
+            state.in_doubt = self.end.is_in_doubt;
+        }
         state.held |= self.end.id_lock == IdLock::Held;
         match result {
             RunResult::Errored { .. } if self.end.has_progressed => state.failures = 1,

@@ -110,7 +110,14 @@ impl Given {
         let timing = self.has_started.then_some(Timing { waited: Duration::ZERO, ran: Duration::ZERO });
         decide(
             &delivery,
-            &RunEnd { result, timing, is_blocked: false, id_lock: self.id_lock, has_progressed: self.has_progressed },
+            &RunEnd {
+                result,
+                timing,
+                is_blocked: false,
+                id_lock: self.id_lock,
+                has_progressed: self.has_progressed,
+                is_in_doubt: false,
+            },
             NOW,
             self.jitter,
         )

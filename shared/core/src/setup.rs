@@ -40,7 +40,7 @@ impl Engine {
         let Parts { declarations, handlers, observers, extension, coordinator, .. } = app.parts;
         let extension = extension.map(|build| build(&settings)).transpose()?.unwrap_or_default();
         let mut registry = Registry::new(&settings, declarations, extension.dialect)?;
-        registry.coordinator = coordinator;
+        (registry.coordinator, registry.forwarded_policy) = (coordinator, extension.forwarded_policy);
         let handlers = Handlers::new(handlers, extension.forwarder, settings.forward().concurrency);
         let resources = Resources::new(settings, services, registry, IoRuntime::current())?;
         let gates = all_gates(&resources);

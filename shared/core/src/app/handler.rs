@@ -58,8 +58,7 @@ impl Handlers {
     /// The job's Rust handler, unless the job must be forwarded or has none.
     pub fn find(&self, registry: &Registry, delivery: &Delivery) -> Result<Found<'_>, JobError> {
         let job = delivery.decoded.as_ref().map_err(JobError::fatal)?;
-        let must_forward = job.forward_only.is_some() || delivery.policy.forward == Some(true);
-        if !must_forward && let Some(index) = registry.handler_index(&job.name) {
+        if let Some(index) = registry.handler_for(job, &delivery.policy) {
             return Ok(Found { handler: &self.rust[index], is_forwarder: false });
         }
         match (&self.forwarder, &job.forward_only, &job.data) {

@@ -26,6 +26,7 @@ pub(crate) struct Registry {
     default_policy: Arc<Policy>,
     dialect: Option<Dialect>,
     pub coordinator: Option<Box<dyn Coordinator>>,
+    pub forwarded_policy: Option<fn(&Decoded) -> Policy>,
 }
 
 struct Registered {
@@ -67,7 +68,7 @@ impl Registry {
         for (_, job) in jobs.iter_mut().filter(|(name, _)| handled.contains(name)) {
             Arc::make_mut(&mut job.policy).has_failure_handler = true;
         }
-        Ok(Self { jobs, default_policy, dialect, coordinator: None })
+        Ok(Self { jobs, default_policy, dialect, coordinator: None, forwarded_policy: None })
     }
 
     /// Decodes a message, and finds its job's policy.
@@ -76,8 +77,25 @@ impl Registry {
         let read = || decode(message, routes, self.dialect.as_ref(), |name| self.has_handler(name));
         let decoded =
             catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err("the body's decoder panicked".into()));
-        let policy = decoded.as_ref().map_or(&self.default_policy, |job| self.policy(&job.name)).clone();
+        let mut policy = decoded.as_ref().map_or(&self.default_policy, |job| self.policy(&job.name)).clone();
+        if let (Some(weakest), Ok(job)) = (self.forwarded_policy, &decoded)
+            && self.is_the_apps_job(job, &policy)
+        {
+            policy = Arc::new(Policy::clone(&policy).or(&weakest(job)));
+        }
         (decoded, policy)
+    }
+
+    /// The position of the handler that runs this job, unless it must be forwarded or has none.
+    pub fn handler_for(&self, job: &Decoded, policy: &Policy) -> Option<usize> {
+        let must_forward = job.forward_only.is_some() || policy.forward == Some(true);
+        self.rust_job(&job.name).filter(|_| !must_forward).map(|job| job.index)
+    }
+
+    /// Whether it is forwarded to an app that keeps its own account of it. A scheduled command is no job of that app's.
+    pub fn is_the_apps_job(&self, job: &Decoded, policy: &Policy) -> bool {
+        let is_command = job.extras.as_ref().is_some_and(|extras| extras.command.is_some());
+        self.forwarded_policy.is_some() && !is_command && self.handler_for(job, policy).is_none()
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -92,11 +110,6 @@ impl Registry {
     pub fn policies(&self) -> impl Iterator<Item = (Option<&str>, &Policy)> {
         let named = self.jobs.iter().map(|(name, job)| (Some(name.as_str()), &*job.policy));
         named.chain([(None, &*self.default_policy)])
-    }
-
-    /// The position of the job's handler among those that the app registered.
-    pub fn handler_index(&self, name: &str) -> Option<usize> {
-        self.rust_job(name).map(|job| job.index)
     }
 
     pub fn has_handler(&self, name: &str) -> bool {

@@ -19,6 +19,7 @@ use super::load::{Loaded, Loader};
 use super::report::report;
 use super::scheduler::{Activity, Scheduler};
 use super::source::Source;
+use super::tell_app::tell_app;
 use super::time_budget::TimeBudget;
 use crate::wire::Message;
 
@@ -61,7 +62,7 @@ impl<'a, S: Source> Driver<'a, S> {
         let mut runs = self.scheduler.run_in_lanes(deliveries, |engine, run| async move {
             match admit(&engine, &run).await {
                 Ok(job) => execute(&run, job).await,
-                Err(result) => result,
+                Err(result) => Box::pin(tell_app(&engine, &run, result)).await,
             }
         });
         while let Some((run, end)) = runs.recv().await {

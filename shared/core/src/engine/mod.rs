@@ -18,6 +18,7 @@ mod result;
 mod run;
 mod scheduler;
 mod source;
+mod tell_app;
 mod time_budget;
 mod tries;
 

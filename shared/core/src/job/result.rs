@@ -71,9 +71,10 @@ impl JobError {
 impl fmt::Display for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            HandlerResult::Retry { reason, .. } | HandlerResult::Fatal(reason) | HandlerResult::Cancel(reason) | HandlerResult::Unavailable(reason) => {
-                f.write_str(reason)
-            }
+            HandlerResult::Retry { reason, .. }
+            | HandlerResult::Fatal(reason)
+            | HandlerResult::Cancel(reason)
+            | HandlerResult::Unavailable(reason) => f.write_str(reason),
             HandlerResult::Snooze(wait) => write!(f, "snoozed for {}", humantime::format_duration(*wait)),
             HandlerResult::Expire => f.write_str("expired"),
         }

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace LambdaJobs;
 
 use Illuminate\Container\Container;
+use Illuminate\Contracts\Cache\Repository;
 use Illuminate\Contracts\Queue\Job as JobContract;
 use Illuminate\Http\Request;
 use Illuminate\Queue\Jobs\Job;
@@ -18,11 +19,45 @@ final class ForwardedJob extends Job implements JobContract
 
     public ?Throwable $failure = null;
 
+    private string $body;
+
+    /** The cache key that the message pointed to, if its payload overflowed. */
+    private ?string $pointer;
+
     public function __construct(Container $container, private Request $request, string $connection)
     {
         $this->container = $container;
         $this->connectionName = $connection;
-        $this->queue = (string) $request->header('X-Aws-Sqsd-Queue');
+        $this->body = $request->getContent();
+        $pointer = str_contains($this->body, '"@pointer"') ? json_decode($this->body, true)['@pointer'] ?? null : null;
+        $this->pointer = is_string($pointer) ? $pointer : null;
+        if ($this->pointer !== null && $this->overflow('enabled')) {
+            $this->body = (string) $this->overflowStore()->get($this->pointer);
+        }
+        $this->queue = $this->payload()[SharedQueue::NAME_KEY] ?? (string) $request->header('X-Aws-Sqsd-Queue');
+    }
+
+    public function isPointer(): bool
+    {
+        return $this->pointer !== null;
+    }
+
+    /** Only after a success, because a dead letter still points to the payload. */
+    public function forgetOverflow(): void
+    {
+        if ($this->pointer !== null && $this->overflow('delete_after_processing')) {
+            $this->overflowStore()->forget($this->pointer);
+        }
+    }
+
+    private function overflow(string $setting): mixed
+    {
+        return config("queue.connections.$this->connectionName.overflow.$setting");
+    }
+
+    private function overflowStore(): Repository
+    {
+        return $this->container->make('cache')->store($this->overflow('store'));
     }
 
     public function release(mixed $delay = 0): void
@@ -55,7 +90,7 @@ final class ForwardedJob extends Job implements JobContract
 
     public function getRawBody(): string
     {
-        return $this->request->getContent();
+        return $this->body;
     }
 
     /** Whether it is older than its class's static $retention, in seconds. */

@@ -29,6 +29,20 @@ final class Outcome
         }
     }
 
+    /**
+     * Answers from inside a job that must be stopped.
+     *
+     * @param  array<string, int|string>  $answer
+     */
+    public static function exitWith(array $answer): void
+    {
+        while (ob_get_level() > 0) {
+            ob_end_clean();
+        }
+        (new JsonResponse($answer))->send();
+        exit;
+    }
+
     /** The message is left to Laravel's log: a query's error, for one, quotes its values. */
     public static function reason(Throwable $error): string
     {

@@ -14,7 +14,7 @@ final class Signature
 {
     private const MOST_SKEW_SECONDS = 300;
 
-    /** Signed in this order, each followed by a newline, and then the body. */
+    /** Signed in this order, each followed by a newline, and then any purpose and the body. */
     private const SIGNED = [
         'X-Lambda-Jobs-Time',
         'X-Lambda-Jobs-Tries',
@@ -30,7 +30,8 @@ final class Signature
     {
         $secret = trim((string) config('lambda-jobs.secret'));
         $lines = array_map(fn (string $name): string => $request->header($name)."\n", self::SIGNED);
-        $expected = hash_hmac('sha256', implode('', $lines).$request->getContent(), $secret);
+        $purpose = $request->header('X-Lambda-Jobs-Purpose');
+        $expected = hash_hmac('sha256', implode('', $lines).($purpose === null ? '' : "$purpose\n").$request->getContent(), $secret);
         $isSigned = $secret !== '' && hash_equals($expected, (string) $request->header('X-Lambda-Jobs-Signature'));
         $isFresh = abs(time() - (int) $request->header('X-Lambda-Jobs-Time')) <= self::MOST_SKEW_SECONDS;
 

@@ -1,0 +1,103 @@
+<?php
+
+declare(strict_types=1);
+
+namespace LambdaJobs;
+
+use Illuminate\Http\Request;
+
+/** The caller may stop waiting while a run goes on. So each try runs once and alone, and its answer is kept. */
+final class Runs
+{
+    private const FINAL = ['done', 'failed', 'expired'];
+
+    private const MAX_SECONDS_BETWEEN_LOOKS = 30;
+
+    private string $job;
+
+    private int $attempt;
+
+    private RunLock $lock;
+
+    private bool $isLocked = false;
+
+    public function __construct(private RunMemory $memory, private Request $request)
+    {
+        // A job that an operator has retried was first received later, and so starts afresh.
+        $names = ['X-Aws-Sqsd-Msgid', 'X-Aws-Sqsd-First-Received-At', 'X-Lambda-Jobs-Renewed', 'X-Aws-Sqsd-Taskname'];
+        $this->job = hash('sha256', implode("\n", array_map([$request, 'header'], $names)).$request->getContent());
+        $this->attempt = (int) $request->header('X-Aws-Sqsd-Receive-Count');
+        $this->lock = new RunLock($memory, $this->job);
+    }
+
+    /** @return array<string, int|string> */
+    public function answer(Work $work): array
+    {
+        $purpose = $this->request->header('X-Lambda-Jobs-Purpose');
+        $holder = $this->lock->take($purpose === null ? $this->attempt : null);
+        if ($holder !== null) {
+            if (! $holder['is_alive']) {
+                $this->noteDeath($holder['attempt']);
+            }
+
+            return ['outcome' => 'running', 'delay' => min(intdiv(time() - $holder['since'], 4), self::MAX_SECONDS_BETWEEN_LOOKS)];
+        }
+        $this->isLocked = true;
+        // This still runs after `exit` or a fatal error.
+        register_shutdown_function(fn () => $this->isLocked ? $this->noteDeath($purpose === null ? $this->attempt : null) : null);
+        $this->memory->keepUp();
+        $answer = $this->choose($work, $purpose);
+
+        return $answer['outcome'] === 'unstarted' ? $this->unlock($answer) : $this->keep($answer);
+    }
+
+    /**
+     * Keeps the answer of this try, and ends it.
+     *
+     * @param  array<string, int|string>  $answer
+     * @return array<string, int|string>
+     */
+    public function keep(array $answer): array
+    {
+        $this->memory->put("answer:$this->job", ['attempt' => $this->attempt, 'answer' => $answer]);
+
+        return $this->unlock($answer);
+    }
+
+    /** @return array<string, int|string> */
+    private function choose(Work $work, ?string $purpose): array
+    {
+        ['attempt' => $attempt, 'answer' => $answer] = $this->memory->get("answer:$this->job") ?? ['attempt' => 0, 'answer' => null];
+        $firstReceived = (int) strtotime((string) $this->request->header('X-Aws-Sqsd-First-Received-At'));
+
+        return match (true) {
+            in_array($answer['outcome'] ?? null, self::FINAL, true) => $answer,
+            $purpose !== null && $purpose !== 'check' => $work->end($purpose),
+            $attempt >= $this->attempt => $answer ?? $work->died(),
+            $purpose === null => $work->run(),
+            $this->memory->isWholeSince($firstReceived) => ['outcome' => 'unstarted'],
+            default => $work->died(),
+        };
+    }
+
+    /** A holder may have died after it had kept its answer. One with no attempt was running no job. */
+    private function noteDeath(?int $attempt): void
+    {
+        if ($attempt !== null && ($this->memory->get("answer:$this->job")['attempt'] ?? 0) < $attempt) {
+            $this->memory->put("answer:$this->job", ['attempt' => $attempt, 'answer' => null]);
+        }
+        $this->lock->free();
+    }
+
+    /**
+     * @param  array<string, int|string>  $answer
+     * @return array<string, int|string>
+     */
+    private function unlock(array $answer): array
+    {
+        $this->isLocked = false;
+        $this->lock->free();
+
+        return $answer;
+    }
+}

@@ -7,6 +7,7 @@ import threading
 import time
 
 import pytest
+from laravel import wait_for_room_in_the_minute
 from world import job
 
 from harness.processes import free_port, is_listening, wait_for
@@ -50,11 +51,11 @@ def php_job(**data):
 
 def test_a_body_goes_byte_for_byte_with_its_true_attempt_and_only_200_is_success(world, posts):
     world.configure("forward.protocol = 'sqsd'\ndefaults = { tries = 2, backoff = 0 }")
-    world.put(php_job(status=204), php_job(status=302), php_job(), receives=1)
+    world.put(php_job(status=204), php_job(status=500), php_job(), receives=1)
     world.drain()
-    assert sorted(world.bodies("failed")) == [php_job(status=204), php_job(status=302)]
+    assert sorted(world.bodies("failed")) == [php_job(status=204), php_job(status=500)]
     assert {post["path"] for post in posts} == {"/worker/queue"}
-    counts = [post["headers"]["X-Aws-Sqsd-Receive-Count"] for post in posts if post["body"] == php_job(status=302)]
+    counts = [post["headers"]["X-Aws-Sqsd-Receive-Count"] for post in posts if post["body"] == php_job(status=500)]
     assert counts == ["1", "2"]
 
 
@@ -73,7 +74,8 @@ def test_routed_jobs_commands_and_jobs_switched_back_are_forwarded(world, posts)
     world.put('{"order": 1}', queue="raw")
     world.deliver(queue="raw")
     assert {"job": "Plain@handle", "data": {"order": 1}}.items() <= json.loads(posts[0]["body"]).items()
-    world.function("schedule").invoke({"time": "2027-01-04T10:00:00Z"})
+    wait_for_room_in_the_minute()
+    world.function("schedule").invoke({"time": time.strftime("%Y-%m-%dT%H:%M:00Z", time.gmtime())})
     assert (posts[1]["path"], posts[1]["headers"]["X-Aws-Sqsd-Taskname"]) == ("/worker/schedule", "schedule")
     world.put(job())
     world.deliver()
@@ -87,13 +89,20 @@ def test_forwards_are_capped_and_keep_their_connections(world, posts):
     assert len(posts) == 10 and len({post["from"] for post in posts}) <= 4
 
 
-def test_a_slow_or_absent_app_costs_a_try_and_not_the_job(world, posts):
+@pytest.mark.parametrize("status", [302, 429, 503])
+def test_an_app_that_turns_a_job_away_costs_no_try_and_no_redirect_is_followed(world, posts, status):
+    world.put(php_job(status=status))
+    world.deliver()
+    assert ([history.get("failures") for history in world.histories()], len(posts)) == ([None], 1)
+
+
+def test_a_slow_app_costs_a_try_and_an_absent_one_does_not(world, posts):
     world.configure("forward.protocol = 'sqsd'\ndefaults = { timeout = 0.3, backoff = 0 }")
     world.put(php_job(sleep=1))
     world.deliver()
     world.env["JOBS_FORWARD_URL"] = f"http://127.0.0.1:{free_port()}/"
     world.deliver()
-    assert [history["failures"] for history in world.histories()] == [2]
+    assert [history["failures"] for history in world.histories()] == [1]
 
 
 def test_serve_answers_the_daemon(world):
@@ -134,7 +143,7 @@ def test_under_the_laravel_protocol_a_bare_200_is_a_failure(world, posts):
     world.configure("forward.protocol = 'laravel'\ndefaults.tries = 1")
     world.env["JOBS_FORWARD_SECRET"] = "s" * 32
     world.put(php_job())
-    world.deliver()
+    world.drain()
     assert "no outcome" in world.histories("failed")[0]["failed"]["reason"]
 
 

@@ -10,7 +10,9 @@ mod payload;
 mod php;
 mod serve;
 
-use lambda_jobs::{Error, Extension, Settings};
+use std::time::Duration;
+
+use lambda_jobs::{Decoded, Error, Extension, Policy, Protocol, Settings};
 
 pub use self::serve::serve;
 
@@ -20,5 +22,14 @@ pub fn extension(settings: &Settings) -> Result<Extension, Error> {
     let mut extension = Extension::default();
     extension.dialect = Some(Box::new(move |body, described| payload::decode(body, described, &keys)));
     extension.forwarder = forward::forwarder(settings)?;
+    if extension.forwarder.is_some() && settings.forward().protocol == Some(Protocol::Laravel) {
+        extension.forwarded_policy = Some(as_under_queue_work);
+    }
     Ok(extension)
+}
+
+/// The defaults of Laravel's own worker.
+fn as_under_queue_work(job: &Decoded) -> Policy {
+    // Only the app can read a pointer's tries, and it fails the job when they are used.
+    Policy::new().tries(if job.name == payload::POINTER { u32::MAX } else { 1 }).backoff(&[Duration::ZERO])
 }

@@ -2,6 +2,7 @@
 
 mod answer;
 mod request;
+mod scheduler;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +12,17 @@ use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorSettings};
 use hyper::Uri;
 use lambda_jobs::ports::{FreshPool, MAX_IDLE};
-use lambda_jobs::{Clock, Context, Error, Forwarder, JobError, JobResult, Protocol, Settings};
+use lambda_jobs::{Clock, Context, Error, Forwarder, JobError, JobResult, OutsideEnding, Protocol, Settings};
 use ring::hmac;
+
+use self::answer::{Answer, Reply};
+use self::scheduler::Minutes;
 
 /// Bounds a request where neither a timeout nor a deadline does, as in a worker.
 const MAX_REQUEST_TIME: Duration = Duration::from_hours(1);
 const MIN_SECRET_BYTES: usize = 16;
-const SCHEDULER: &str = "schedule:run";
+/// For a request that runs no job, but may run its `failed()`.
+const MAX_TIME_TO_ASK: Duration = Duration::from_secs(20);
 
 struct Target {
     queue_url: Uri,
@@ -27,6 +32,7 @@ struct Target {
     /// Named in requests for jobs that came from no queue.
     default_queue: String,
     http: FreshPool<Arc<Connector>>,
+    minutes: Minutes,
 }
 
 pub(crate) fn forwarder(settings: &Settings) -> Result<Option<Forwarder>, Error> {
@@ -34,11 +40,7 @@ pub(crate) fn forwarder(settings: &Settings) -> Result<Option<Forwarder>, Error>
     let target = Arc::new(Target::read(url, settings)?);
     Ok(Some(Arc::new(move |cx| {
         let target = target.clone();
-        Box::pin(async move {
-            let limit = cx.time_left().map_or(MAX_REQUEST_TIME, |left| left.max(MAX_REQUEST_TIME));
-            let posted = tokio::time::timeout(limit, target.post(&cx)).await;
-            posted.unwrap_or_else(|_| Err(JobError::retry("the app did not answer within an hour; set a `timeout`")))
-        })
+        Box::pin(async move { target.forward(&cx).await })
     })))
 }
 
@@ -73,22 +75,76 @@ impl Target {
             Error::config("`schedule_path` under [forward] is not a path; write it as \"/worker/schedule\"")
         })?;
         let default_queue = settings.queue(None).map_or_else(|_| "default".into(), |queue| queue.name().into());
-        Ok(Self { queue_url, schedule_url, secret, default_queue, http: FreshPool::new(Clock::default()) })
+        let (http, minutes) = (FreshPool::new(Clock::default()), Minutes::default());
+        Ok(Self { queue_url, schedule_url, secret, default_queue, http, minutes })
     }
 
-    async fn post(&self, cx: &Context) -> JobResult {
-        let is_late = || Clock::default().now().since(cx.first_due()) >= Duration::from_mins(1);
-        if cx.command() == Some(SCHEDULER) && (cx.attempt() > 1 || cx.is_renewed() || is_late()) {
-            return Err(JobError::cancel("Laravel's scheduler runs what is due now, which another tick will do"));
+    async fn forward(&self, cx: &Context) -> JobResult {
+        let is_scheduler = cx.command() == Some(scheduler::COMMAND);
+        if is_scheduler {
+            self.minutes.claim(cx).await?;
         }
-        let response = self
-            .http
-            .get(|| Arc::new(client()))
-            .call(request::build(self, cx)?.try_into()?)
-            .await?
-            .try_into_http1x()?;
-        answer::read(response, self.secret.is_some()).await
+        if (cx.outside_ending().is_some() || cx.is_in_doubt())
+            && let Some(result) = self.ask(cx).await?
+        {
+            return result;
+        }
+        // Only the endpoint can be asked about a run later.
+        cx.set_in_doubt(self.secret.is_some());
+        let limit = cx.time_left().map_or(MAX_REQUEST_TIME, |left| left.max(MAX_REQUEST_TIME));
+        match self.post(cx, None, limit).await? {
+            Reply::Answered(answer) => settle(cx, answer),
+            Reply::NotStarted(reason) => {
+                cx.set_in_doubt(false);
+                if is_scheduler {
+                    self.minutes.give_back(cx);
+                }
+                Err(JobError::unavailable(reason))
+            }
+            Reply::Lost(reason) | Reply::Broken(reason) => Err(JobError::retry(reason)),
+        }
     }
+
+    /// Tells the endpoint of an ending, or asks it about a try that is in doubt. `None` if that try is yet to be made.
+    async fn ask(&self, cx: &Context) -> Result<Option<JobResult>, JobError> {
+        let purpose = match cx.outside_ending() {
+            None => "check",
+            Some(OutsideEnding::Failed) => "failed",
+            Some(OutsideEnding::Expired) => "expired",
+            Some(OutsideEnding::Cancelled) => "cancelled",
+        };
+        Ok(Some(match self.post(cx, Some(purpose), MAX_TIME_TO_ASK).await? {
+            Reply::Answered(Answer::Unstarted) if cx.outside_ending().is_none() => return Ok(None),
+            Reply::Answered(answer) => settle(cx, answer),
+            Reply::NotStarted(reason) | Reply::Lost(reason) => Err(JobError::unavailable(reason)),
+            // An app that fails even to answer this would hold the job for ever.
+            Reply::Broken(reason) => {
+                tracing::warn!(
+                    reason,
+                    purpose,
+                    "the app could not be asked about a job, and may not hear that it failed"
+                );
+                settle(cx, Answer::Errored { reason, delay: None })
+            }
+        }))
+    }
+
+    async fn post(&self, cx: &Context, purpose: Option<&str>, limit: Duration) -> Result<Reply, JobError> {
+        let request = request::build(self, cx, purpose)?.try_into()?;
+        let exchange = async {
+            match self.http.get(|| Arc::new(client())).call(request).await {
+                Ok(response) => Ok(answer::read(response.try_into_http1x()?, self.secret.is_some()).await),
+                Err(error) => Ok(answer::of_error(error)),
+            }
+        };
+        let late = |_| Ok(Reply::Lost(format!("the app did not answer within {} s", limit.as_secs())));
+        tokio::time::timeout(limit, exchange).await.unwrap_or_else(late)
+    }
+}
+
+fn settle(cx: &Context, answer: Answer) -> JobResult {
+    cx.set_in_doubt(matches!(answer, Answer::Running { .. }));
+    answer.into_result()
 }
 
 fn schedule_url(queue_url: &Uri, path: Option<&str>) -> Option<Uri> {

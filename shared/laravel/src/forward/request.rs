@@ -8,11 +8,11 @@ use lambda_jobs::{Context, Fatal, JobError, Time};
 use ring::hmac;
 use serde_json::Value;
 
-use super::{SCHEDULER, Target};
+use super::{Target, scheduler};
 
 /// Web servers refuse a request whose headers pass about 8 KiB, so attributes get half of that.
 const ATTRIBUTE_BYTES: usize = 4096;
-/// Signed in this order, each followed by a newline, and then the body. `Signature.php` has the same list.
+/// Signed in this order, each followed by a newline, and then any purpose and the body. `Signature.php` has the same list.
 const SIGNED: [&str; 8] = [
     "x-lambda-jobs-time",
     "x-lambda-jobs-tries",
@@ -24,7 +24,8 @@ const SIGNED: [&str; 8] = [
     "x-aws-sqsd-taskname",
 ];
 
-pub(super) fn build(target: &Target, cx: &Context) -> Result<Request<SdkBody>, JobError> {
+/// A request with a `purpose` asks or tells the endpoint something, and runs no job.
+pub(super) fn build(target: &Target, cx: &Context, purpose: Option<&str>) -> Result<Request<SdkBody>, JobError> {
     let (url, body) = match cx.command() {
         Some(_) => (&target.schedule_url, String::new()),
         None => (&target.queue_url, body(cx)),
@@ -39,6 +40,11 @@ pub(super) fn build(target: &Target, cx: &Context) -> Result<Request<SdkBody>, J
         for name in SIGNED {
             signature.update(headers.get(name).map_or(b"", HeaderValue::as_bytes));
             signature.update(b"\n");
+        }
+        if let Some(purpose) = purpose {
+            // An endpoint that knows no purpose finds the signature wrong, and so does not run the job.
+            headers.insert("x-lambda-jobs-purpose", purpose.try_into()?);
+            signature.update(format!("{purpose}\n").as_bytes());
         }
         signature.update(body.as_bytes());
         headers.insert("x-lambda-jobs-signature", hex::encode(signature.sign()).try_into()?);
@@ -68,7 +74,7 @@ fn headers(target: &Target, cx: &Context) -> Result<HeaderMap, JobError> {
     headers.insert("x-aws-sqsd-first-received-at", time(cx.first_due())?);
     if let Some(command) = cx.command() {
         // laravel-aws-worker runs the whole scheduler for this name.
-        let task = value(if command == SCHEDULER { "schedule" } else { command });
+        let task = value(if command == scheduler::COMMAND { "schedule" } else { command });
         headers.insert("x-aws-sqsd-taskname", task.map_err(|_| "a forwarded command must be on one line").fatal()?);
         headers.insert("x-aws-sqsd-scheduled-at", time(cx.scheduled_at().unwrap_or(cx.first_due()))?);
     }

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace LambdaJobs;
 
+use Illuminate\Queue\QueueManager;
 use Illuminate\Support\ServiceProvider as BaseProvider;
 
 final class ServiceProvider extends BaseProvider
@@ -11,6 +12,8 @@ final class ServiceProvider extends BaseProvider
     public function register(): void
     {
         $this->mergeConfigFrom(__DIR__.'/../config.php', 'lambda-jobs');
+        $this->callAfterResolving('queue', fn (QueueManager $queues) => $queues->extend('lambda-jobs', fn (): Connector => new Connector()));
+        $this->commands(Inspect\Command::class);
     }
 
     public function boot(): void

@@ -4,6 +4,7 @@ import contextlib
 import signal
 
 import pytest
+from laravel import Laravel
 from world import World
 
 from harness.emulator import emulator
@@ -54,3 +55,14 @@ def recorded_world(request, stored_world):
     world.env["JOBS_RECORDS_URL"] = url
     world.tick()
     return world
+
+
+@pytest.fixture(params=[8, 13])
+def version(request):
+    """Of Laravel."""
+    return request.param
+
+
+@pytest.fixture
+def laravel(world, version):
+    return Laravel(world, version).serve()

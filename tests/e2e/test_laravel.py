@@ -1,57 +1,19 @@
 """Both directions against a real Laravel."""
 
-import base64
 import hashlib
 import hmac
 import json
-import sqlite3
+import socket
+import threading
 import time
 import urllib.error
 import urllib.request
-from pathlib import Path
 
 import pytest
+from laravel import SECRETS, Laravel, wait_for_room_in_the_minute
 from world import soon
 
-from harness.processes import free_port, local_env, run_quietly, server
-
-INDEX = Path(__file__).parent / "laravel_app/index.php"
-SECRETS = {"APP_KEY": "base64:" + base64.b64encode(b"k" * 32).decode(), "JOBS_FORWARD_SECRET": "s" * 32}
-TABLES = """
-    create table jobs (id integer primary key, queue, payload, attempts, reserved_at, available_at, created_at);
-    create table failed_jobs (id integer primary key, uuid, connection, queue, payload, exception, failed_at);
-"""
-
-
-class Laravel:
-    def __init__(self, world):
-        self.world, self.state, port = world, world.folder / "laravel", free_port()
-        (self.state / "bootstrap/cache").mkdir(parents=True)
-        (self.state / "notes").touch()
-        self.db = sqlite3.connect(self.state / "db", isolation_level=None)
-        self.db.executescript(TABLES)
-        self.env = local_env(APP_STATE=str(self.state), **SECRETS)
-        world.cleanup.enter_context(server(["php", "-S", f"127.0.0.1:{port}", INDEX], port, self.env))
-        world.env |= {"JOBS_FORWARD_URL": f"http://127.0.0.1:{port}/lambda-jobs/queue", **SECRETS}
-        world.configure("forward.protocol = 'laravel'\ndefaults.backoff = 0")
-
-    def php(self, *words):
-        run_quietly(["php", INDEX, *words], env=self.env)
-
-    def dispatch(self, name, **fields):
-        self.php("dispatch", name)
-        self.carry_over(**fields)
-
-    def carry_over(self, **fields):
-        self.world.put(*(body for (body,) in self.db.execute("delete from jobs returning payload")), **fields)
-
-    def notes(self):
-        return (self.state / "notes").read_text().splitlines()
-
-
-@pytest.fixture
-def laravel(world):
-    return Laravel(world)
+from harness.processes import wait_for
 
 
 @pytest.mark.parametrize("name, php_class", [("plain", "App\\Act"), ("encrypted", "App\\Secret")])
@@ -102,11 +64,12 @@ def test_a_static_retention_is_honoured(world, laravel):
         world.configure(f"forward.protocol = 'laravel'\ndefaults.on_expiry = '{on_expiry}'")
         laravel.dispatch("stale", sent_at=time.time() - 120)
         world.drain()
-        assert (laravel.notes(), len(world.bodies("failed"))) == ([], kept)
+        assert (laravel.notes(), len(world.bodies("failed"))) == (["failed()"] * (1 + kept), kept)
 
 
 def test_scheduled_commands_and_the_scheduler_run_in_php(world, laravel):
     function = world.function("schedule")
+    wait_for_room_in_the_minute()
     for command in ["report:send --to='the ops'", "schedule:run", "report:send --to=x --status=3"]:
         assert function.invoke({"command": command}).kind == "response"
     assert laravel.notes() == ["report to the ops", "scheduler", "report to x"]
@@ -116,7 +79,7 @@ def test_scheduled_commands_and_the_scheduler_run_in_php(world, laravel):
 def test_a_job_from_rust_runs_in_laravels_own_worker(world, laravel):
     world.cli("send", "App\\FromRust@handle", "--data", '{"name": "Zoë"}', "--tries", 3, "--tenant", "acme")
     laravel.db.execute("insert into jobs values (1, 'default', ?, 0, null, 0, 0)", world.bodies())
-    laravel.php("artisan", "queue:work --once")
+    laravel.php("artisan", "queue:work --once", QUEUE="database")
     assert (laravel.notes(), laravel.db.execute("select * from jobs").fetchall()) == (["hello Zoë"], [])
 
 
@@ -150,12 +113,106 @@ def test_a_job_past_its_retry_until_runs_once_an_operator_retries_it(world, lara
     world.drain()
     world.cli("failed", "retry", "--all")
     world.drain()
-    assert (laravel.notes(), world.bodies("failed")) == (["succeed 1"], [])
+    assert (laravel.notes(), world.bodies("failed")) == (["failed()", "succeed 1"], [])
 
 
-def test_the_scheduler_is_not_run_again_for_a_minute_that_it_missed(world, laravel):
-    url, world.env["JOBS_FORWARD_URL"] = world.env["JOBS_FORWARD_URL"], f"http://127.0.0.1:{free_port()}/"
-    world.function("schedule").invoke({"command": "schedule:run"})
+def test_the_scheduler_runs_once_in_its_minute_whether_ticks_come_late_or_twice(world, laravel):
+    wait_for_room_in_the_minute()
+    for minutes_ago in (3, 1, 0, 0):
+        tick = time.strftime("%Y-%m-%dT%H:%M:00Z", time.gmtime(time.time() - 60 * minutes_ago))
+        world.function("schedule").invoke({"command": "schedule:run", "name": str(time.time()), "time": tick})
+        assert laravel.notes() == ([] if minutes_ago else ["scheduler"])
+    assert world.bodies() + world.bodies("failed") == []
+
+
+@pytest.mark.parametrize("version", [13])
+def test_a_tick_that_comes_early_waits_for_its_minute(world, laravel):
+    function = world.function("schedule")
+    wait_for("the end of a minute", lambda: 57 < time.time() % 60 < 59, 70)
+    minute = time.strftime("%Y-%m-%dT%H:%M:00Z", time.gmtime(time.time() + 5))
+    function.invoke({"command": "schedule:run", "time": minute})
+    assert laravel.notes() == ["scheduler"] and time.time() % 60 < 10
+
+
+def test_an_app_that_is_down_or_in_maintenance_costs_no_try(world, version):
+    laravel = Laravel(world, version)
+    laravel.dispatch("throw")
+    function = world.function()
+    world.deliver(function)
+    (laravel.state / "storage/framework/down").write_text("{}")
+    laravel.serve()
+    world.deliver(function)
+    assert (laravel.notes(), world.histories()[0].get("failures")) == ([], None)
+    (laravel.state / "storage/framework/down").unlink()
+    world.drain(function)
+    assert laravel.notes() == ["throw 1", "throw 2", "failed()"]
+
+
+@pytest.mark.parametrize("ending", ["retention", "$retention", "cancel"])
+def test_php_hears_of_a_job_that_is_dropped_and_frees_its_lock(world, laravel, redis_url, ending):
+    world.env["JOBS_RECORDS_URL"] = redis_url
+    world.configure("forward.protocol = 'laravel'\n" + "defaults.retention = 9" * (ending == "retention"))
+    laravel.dispatch("lone", sent_at=time.time() - (120 if ending == "$retention" else 30))
+    assert len(laravel.rows("select * from cache_locks")) == 1
+    if ending == "cancel":
+        world.cli("cancel", "--job", "App\\Lone", "--yes")
+    world.drain()
+    assert (laravel.notes(), laravel.story()[1:], world.bodies("failed")) == (["failed()"], ([], []), [])
+
+
+@pytest.mark.parametrize("cache", ["db", "array"])
+def test_without_pcntl_a_run_that_finishes_late_is_neither_repeated_nor_failed(world, version, cache):
+    laravel = Laravel(world, version, CACHE=cache).serve("-d", "disable_functions=pcntl_alarm")
+    laravel.dispatch("hurried")
+    function = world.function()
+    world.drain(function)
+    assert (laravel.notes(), world.bodies("failed")) == (["slow 1", "finished"], [])
+    assert '"outcome":"completed"' in function.log()
+
+
+def test_a_job_outlasts_the_function_that_forwards_it(world, laravel):
+    laravel.dispatch("slow")
+    assert world.deliver(timeout=1.5).kind == "response"
+    world.drain()
+    assert (laravel.notes(), world.bodies("failed")) == (["slow 1", "finished"], [])
+
+
+def test_a_run_whose_process_is_killed_costs_a_try_and_fails_in_php_too(world, laravel):
+    laravel.dispatch("die")
+    world.drain()
+    assert (laravel.notes(), len(laravel.story()[1])) == (["die 1", "die 2", "failed()"], 1)
+    assert "did not end" in world.histories("failed")[0]["failed"]["reason"]
+
+
+def test_a_request_that_was_lost_on_its_way_costs_no_try(world, laravel):
+    laravel.dispatch("first")
+    world.drain()
+    laravel.dispatch("succeed")
+    with socket.create_server(("127.0.0.1", 0)) as dropper:
+        url, world.env["JOBS_FORWARD_URL"] = (
+            world.env["JOBS_FORWARD_URL"],
+            f"http://127.0.0.1:{dropper.getsockname()[1]}/",
+        )
+        threading.Thread(target=lambda: dropper.accept()[0].close()).start()
+        world.deliver()
+    assert world.histories()[0]["in_doubt"]
     world.env["JOBS_FORWARD_URL"] = url
     world.drain()
-    assert (laravel.notes(), world.bodies("failed")) == ([], [])
+    assert laravel.notes() == ["first 1", "succeed 1"]
+
+
+def test_named_queues_go_to_the_stacks_queue_unless_they_have_their_own(laravel):
+    for queue in ("emails", "reports"):
+        laravel.php("dispatch", "succeed", queue)
+    assert [message["QueueUrl"].rpartition("/")[2] for message in laravel.sent()] == ["default", "slow"]
+    assert "would lose its order" in laravel.php("dispatch", "succeed", "orders.fifo", status=255)
+
+
+@pytest.mark.parametrize("version", [13])
+def test_an_overflowed_payload_is_followed_and_keeps_its_tries(world, laravel):
+    for act in ("succeed", "throw"):
+        laravel.php("dispatch", act, OVERFLOW="1")
+        assert "@pointer" in laravel.carry_over()[0]["MessageBody"]
+        world.drain()
+    assert laravel.notes() == ["succeed 1", "throw 1", "throw 2", "failed()"]
+    assert len(laravel.rows("select * from cache where key like '%sqs-payloads%'")) == len(world.bodies("failed")) == 1

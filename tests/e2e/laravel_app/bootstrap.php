@@ -9,6 +9,7 @@ use Illuminate\Console\Scheduling\Schedule;
 use Illuminate\Contracts;
 use Illuminate\Foundation;
 use Illuminate\Foundation\Bootstrap;
+use Illuminate\Queue\Events;
 
 require 'Illuminate/autoload.php';
 
@@ -16,16 +17,27 @@ const PACKAGE = __DIR__.'/../../../shared/laravel/php';
 
 spl_autoload_register(function (string $class): void {
     if (str_starts_with($class, 'LambdaJobs\\')) {
-        require PACKAGE.'/src/'.substr($class, strlen('LambdaJobs\\')).'.php';
+        require PACKAGE.'/src/'.strtr(substr($class, strlen('LambdaJobs\\')), '\\', '/').'.php';
     }
 });
+require __DIR__.'/sqs.php';
 require __DIR__.'/jobs.php';
+require __DIR__.'/cases.php';
+require __DIR__.'/movable.php';
 
 const BOOTSTRAPPERS = [Bootstrap\RegisterFacades::class, Bootstrap\RegisterProviders::class, Bootstrap\BootProviders::class];
 
 final class HttpKernel extends Foundation\Http\Kernel
 {
     protected $bootstrappers = BOOTSTRAPPERS;
+
+    protected $middleware = [
+        Illuminate\Http\Middleware\TrustProxies::class,
+        Foundation\Http\Middleware\PreventRequestsDuringMaintenance::class,
+        Foundation\Http\Middleware\ValidatePostSize::class,
+        Foundation\Http\Middleware\TrimStrings::class,
+        Foundation\Http\Middleware\ConvertEmptyStringsToNull::class,
+    ];
 }
 
 final class ConsoleKernel extends Foundation\Console\Kernel
@@ -55,6 +67,7 @@ $app->instance('config', new Repository([
         'key' => getenv('APP_KEY'),
         'cipher' => 'AES-256-CBC',
         'timezone' => 'UTC',
+        'maintenance' => ['driver' => 'file'],
         'providers' => [
             Illuminate\Bus\BusServiceProvider::class,
             Illuminate\Cache\CacheServiceProvider::class,
@@ -62,22 +75,42 @@ $app->instance('config', new Repository([
             Illuminate\Encryption\EncryptionServiceProvider::class,
             Illuminate\Filesystem\FilesystemServiceProvider::class,
             Illuminate\Queue\QueueServiceProvider::class,
+            Illuminate\View\ViewServiceProvider::class,
+            Foundation\Providers\FoundationServiceProvider::class,
             Foundation\Providers\ConsoleSupportServiceProvider::class,
             ...json_decode(file_get_contents(PACKAGE.'/composer.json'))->extra->laravel->providers,
         ],
     ],
-    'cache' => ['default' => 'array', 'stores' => ['array' => ['driver' => 'array']]],
+    'view' => ['paths' => [], 'compiled' => "$state/storage"],
+    'cache' => [
+        'default' => getenv('CACHE') ?: 'db',
+        'stores' => ['db' => ['driver' => 'database', 'table' => 'cache'], 'array' => ['driver' => 'array']],
+    ],
     'logging' => ['default' => 'file', 'channels' => ['file' => ['driver' => 'single', 'path' => "$state/laravel.log"]]],
     'database' => ['default' => 'db', 'connections' => ['db' => ['driver' => 'sqlite', 'database' => "$state/db"]]],
-    // Debian has no AWS SDK for PHP. The database driver writes the same payloads, and the tests carry them over.
     'queue' => [
-        'default' => 'db',
-        'connections' => ['db' => ['driver' => 'database', 'table' => 'jobs', 'queue' => 'default']],
+        'default' => 'main',
+        'connections' => ['main' => [
+            'driver' => getenv('QUEUE') ?: 'lambda-jobs',
+            'queue' => 'default',
+            'table' => 'jobs',
+            'retry_after' => 3,
+            'prefix' => 'http://127.0.0.1/0',
+            'queues' => ['reports' => 'http://127.0.0.1/0/slow'],
+            'overflow' => ['enabled' => true, 'always' => (bool) getenv('OVERFLOW'), 'delete_after_processing' => true],
+        ]],
+        'batching' => ['database' => 'db'],
         'failed' => ['driver' => 'database-uuids', 'database' => 'db', 'table' => 'failed_jobs'],
     ],
 ]));
 $app->singleton(Contracts\Http\Kernel::class, HttpKernel::class);
 $app->singleton(Contracts\Console\Kernel::class, ConsoleKernel::class);
 $app->singleton(Contracts\Debug\ExceptionHandler::class, Foundation\Exceptions\Handler::class);
+$app->booted(function () use ($app): void {
+    foreach ([Events\JobProcessed::class, Events\JobFailed::class] as $event) {
+        $app['events']->listen($event, fn (object $fired) => App\note(json_encode([$fired->job->resolveName(), class_basename($event)]), 'events'));
+    }
+    $app['events']->listen('shipped', App\Cases\Listens::class);
+});
 
 return $app;

@@ -1,6 +1,6 @@
 <?php
 
-// The web entry under `php -S`. From the command line: `artisan WORDS`, or `dispatch NAME`.
+// The web entry under `php -S`. From the command line: `artisan WORDS`, or `dispatch NAME [QUEUE]`.
 
 declare(strict_types=1);
 
@@ -16,11 +16,15 @@ if (PHP_SAPI !== 'cli') {
 $artisan = $app->make(Contracts\Console\Kernel::class);
 $artisan->bootstrap();
 if ($argv[1] === 'artisan') {
-    exit($artisan->call($argv[2]));
+    exit($artisan->call($argv[2], [], new Symfony\Component\Console\Output\ConsoleOutput()));
 }
-dispatch(match ($argv[2]) {
-    'chain' => (new App\Act('first'))->chain([new App\Act('second')]),
-    'encrypted' => new App\Secret('encrypted'),
-    'stale' => new App\Perishable('stale'),
-    default => new App\Act($argv[2]),
-});
+match ($argv[2]) {
+    'cases' => App\Cases\dispatchAll(),
+    'movable' => App\Jobs\dispatchAll(),
+    'chain' => dispatch((new App\Act('first'))->chain([new App\Act('second')])),
+    'encrypted' => dispatch(new App\Secret('encrypted')),
+    'stale' => dispatch(new App\Perishable('stale')),
+    'hurried' => dispatch(new App\Hurried('slow')),
+    'lone' => dispatch(new App\Lone('lone')),
+    default => dispatch(new App\Act($argv[2]))->onQueue($argv[3] ?? null),
+};

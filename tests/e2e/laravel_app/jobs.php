@@ -8,14 +8,15 @@ use DateTimeImmutable;
 use Illuminate\Bus\Queueable;
 use Illuminate\Contracts\Queue\Job;
 use Illuminate\Contracts\Queue\ShouldBeEncrypted;
+use Illuminate\Contracts\Queue\ShouldBeUnique;
 use Illuminate\Contracts\Queue\ShouldQueue;
 use Illuminate\Queue\InteractsWithQueue;
 use Illuminate\Queue\SerializesModels;
 use RuntimeException;
 
-function note(string $what): void
+function note(string $what, string $file = 'notes'): void
 {
-    file_put_contents(getenv('APP_STATE').'/notes', "$what\n", FILE_APPEND);
+    file_put_contents(getenv('APP_STATE')."/$file", "$what\n", FILE_APPEND);
 }
 
 class Act implements ShouldQueue
@@ -39,6 +40,8 @@ class Act implements ShouldQueue
             'throw' => throw new RuntimeException('hunter2'),
             'release' => $this->release(1),
             'fail' => $this->fail(new RuntimeException('hunter2')),
+            'slow' => sleep(3) ?: note('finished'),
+            'die' => posix_kill(getmypid(), 9),
             default => null,
         };
     }
@@ -51,6 +54,16 @@ class Act implements ShouldQueue
 
 final class Secret extends Act implements ShouldBeEncrypted
 {
+}
+
+final class Hurried extends Act
+{
+    public int $timeout = 1;
+}
+
+final class Lone extends Act implements ShouldBeUnique
+{
+    public static int $retention = 60;
 }
 
 final class Perishable extends Act

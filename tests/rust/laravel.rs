@@ -252,7 +252,8 @@ async fn a_delay_that_laravel_did_not_send_holds_nothing_up() {
 
 #[tokio::test(start_paused = true)]
 async fn before_laravel_8_the_delay_is_the_backoff_and_timeout_at_is_retry_until() {
-    let (bench, mut body) = (Bench::new(""), json!({ "job": "job", "data": { "then": "fail" }, "delay": 600, "maxTries": 9 }));
+    let (bench, mut body) =
+        (Bench::new(""), json!({ "job": "job", "data": { "then": "fail" }, "delay": 600, "maxTries": 9 }));
     body["timeoutAt"] = json!(null);
     bench.send_body(&body).await.unwrap();
     assert_eq!(bench.run().await, [Retried]);

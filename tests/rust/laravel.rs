@@ -87,6 +87,9 @@ fn holds(data: &Value, part: &Value) -> bool {
         (Value::Object(data), Value::Object(part)) => {
             part.iter().all(|(key, value)| data.get(key).is_some_and(|found| holds(found, value)))
         }
+        (Value::Array(data), Value::Array(part)) => {
+            data.len() == part.len() && data.iter().zip(part).all(|(found, value)| holds(found, value))
+        }
         _ => data == part,
     }
 }

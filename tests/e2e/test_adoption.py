@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+import uuid
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,8 @@ def cargo(*words, cwd):
 @pytest.fixture(scope="module")
 def git_url(tmp_path_factory):
     """A repository of the checkout as it stands, uncommitted changes included."""
-    folder = tmp_path_factory.mktemp("repository")
+    # Cargo would take what it built for an earlier repository at the same URL as fresh.
+    folder = tmp_path_factory.mktemp(f"repository-{uuid.uuid4()}")
     git = [
         "git",
         "--git-dir",

@@ -36,6 +36,15 @@ final class SharedQueue extends SqsQueue
         return $shared;
     }
 
+    public function clear(mixed $queue = null): int
+    {
+        if ($this->getQueue($queue) === parent::getQueue(null)) {
+            throw new InvalidArgumentException('That queue holds the jobs of every name; use `jobs cancel` to drop some of them.');
+        }
+
+        return parent::clear($queue);
+    }
+
     /** @return array<string, mixed> */
     protected function createPayloadArray(mixed $job, mixed $queue, mixed $data = ''): array
     {

@@ -23,6 +23,7 @@ use lambda_jobs::{App, Context, Dispatch, Job, JobResult};
 
 mod bare;
 mod receipt;
+mod thank;
 
 async fn print(job: impl Job, _: Context) -> JobResult {
     Ok(println!("{}", serde_json::to_string(&job)?))
@@ -31,6 +32,7 @@ async fn print(job: impl Job, _: Context) -> JobResult {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let app = App::stateless().config(include_str!("jobs.toml")).extend(lambda_jobs_laravel::extension);
+    let app = app.job::<thank::Thank, _, _>(print);
     let queue = TestQueue::new(app.job::<receipt::SendReceipt, _, _>(print).job::<bare::Bare, _, _>(print));
     for body in include_str!("bodies").lines() {
         queue.dispatch(Dispatch::plain(body)).await.unwrap();
@@ -53,10 +55,14 @@ def test_what_it_prints_compiles_and_takes_the_jobs_payloads(world, laravel):
     laravel.php("dispatch", "movable")
     bodies = "\n".join(message["MessageBody"] for message in laravel.sent())
     files = {"receipt.rs": printed, "bare.rs": inspect(laravel, "Bare"), "jobs.toml": toml, "bodies": bodies}
-    files |= {"main.rs": MAIN, "../Cargo.toml": MANIFEST.replace("ROOT", str(ROOT))}
+    files |= {
+        "thank.rs": inspect(laravel, "Thank"),
+        "main.rs": MAIN,
+        "../Cargo.toml": MANIFEST.replace("ROOT", str(ROOT)),
+    }
     for name, text in files.items():
         (source / name).write_text(text)
-    defaults, changed, bare = map(json.loads, cargo("run", "--quiet", cwd=source).splitlines())
+    defaults, changed, bare, listener = map(json.loads, cargo("run", "--quiet", cwd=source).splitlines())
     assert defaults == {
         "copyToSales": True,
         "limit": 10,
@@ -73,7 +79,7 @@ def test_what_it_prints_compiles_and_takes_the_jobs_payloads(world, laravel):
         "lines": [1],
     }
     differences = {"copyToSales": False, "limit": None, "plan": "Paid", "tags": [], "self": "x"}
-    assert (changed, bare) == (defaults | differences, {})
+    assert (changed, bare, listener) == (defaults | differences, {}, {"data": [7]})
 
 
 @pytest.mark.parametrize(
@@ -91,5 +97,6 @@ def test_it_says_why_a_job_must_stay(laravel, name, obstacle):
     assert printed.startswith("// NOT safe") and obstacle in printed and "forward = true" in printed
 
 
-def test_it_says_what_to_do_about_an_unknown_class(laravel):
+def test_it_says_what_to_do_about_mail_and_an_unknown_class(laravel):
+    assert "only PHP can run" in inspect(laravel, "Welcome", status=1)
     assert "give its namespace" in inspect(laravel, "Nothing", status=2)

@@ -65,6 +65,7 @@ $app['env'] = 'production';
 $app->instance('config', new Repository([
     'app' => [
         'key' => getenv('APP_KEY'),
+        'url' => 'https://example.test/shop',
         'cipher' => 'AES-256-CBC',
         'timezone' => 'UTC',
         'maintenance' => ['driver' => 'file'],
@@ -111,6 +112,7 @@ $app->booted(function () use ($app): void {
         $app['events']->listen($event, fn (object $fired) => App\note(json_encode([$fired->job->resolveName(), class_basename($event)]), 'events'));
     }
     $app['events']->listen('shipped', App\Cases\Listens::class);
+    $app['events']->listen('paid', App\Jobs\Thank::class);
 });
 
 return $app;

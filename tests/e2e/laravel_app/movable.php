@@ -11,6 +11,7 @@ use DateTimeImmutable;
 use DateTimeInterface;
 use Illuminate\Bus\Queueable;
 use Illuminate\Contracts\Queue\ShouldQueue;
+use Illuminate\Mail\Mailable;
 use Illuminate\Queue\InteractsWithQueue;
 use Illuminate\Queue\SerializesModels;
 use Illuminate\Support\Collection;
@@ -21,6 +22,7 @@ function dispatchAll(): void
     dispatch($receipt());
     dispatch($receipt()->changed());
     dispatch(new Bare());
+    event('paid', [7]);
 }
 
 enum Plan: string
@@ -68,5 +70,18 @@ final class SendReceipt implements ShouldQueue
 }
 
 final class Bare implements ShouldQueue
+{
+}
+
+final class Thank implements ShouldQueue
+{
+    private string $greeting = 'no data of the job';
+
+    public function handle(int $order): void
+    {
+    }
+}
+
+final class Welcome extends Mailable implements ShouldQueue
 {
 }

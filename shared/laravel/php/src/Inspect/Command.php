@@ -4,9 +4,13 @@ declare(strict_types=1);
 
 namespace LambdaJobs\Inspect;
 
+use Closure;
 use Illuminate\Console\Command as BaseCommand;
+use Illuminate\Contracts\Mail\Mailable;
 use Illuminate\Contracts\Queue\ShouldQueue;
+use Illuminate\Notifications\Notification;
 use ReflectionClass;
+use ReflectionFunction;
 use Symfony\Component\Console\Output\OutputInterface;
 
 /** All that it prints is one Rust file, with the verdict and the jobs.toml entry as comments. */
@@ -25,14 +29,34 @@ final class Command extends BaseCommand
 
             return 2;
         }
+        if (is_subclass_of($name, Mailable::class) || is_subclass_of($name, Notification::class)) {
+            $this->error('Laravel queues mail and notifications inside jobs of its own, which only PHP can run.');
+
+            return 1;
+        }
         $class = new ReflectionClass($name);
         $obstacles = Obstacles::of($class);
         $verdict = $obstacles === [] ? ['Safe to move to Rust.'] : ['NOT safe to move to Rust:', ...array_map(fn (string $why): string => "- $why", $obstacles)];
         $comments = [...$verdict, '', 'In jobs.toml:', ...$this->entry($class, $obstacles !== [])];
         $lines = array_map(fn (string $line): string => rtrim("// $line"), $comments);
-        $this->output->writeln([...$lines, '', ...RustStruct::of($class)], OutputInterface::OUTPUT_RAW);
+        $this->output->writeln([...$lines, '', ...RustStruct::of($class, $this->isListener($name))], OutputInterface::OUTPUT_RAW);
 
         return $obstacles === [] ? 0 : 1;
+    }
+
+    private function isListener(string $name): bool
+    {
+        $all = (fn (): array => [...array_values($this->listeners), ...array_values($this->wildcards)])->call($this->laravel->make('events'));
+        foreach (array_merge(...$all) as $listener) {
+            // Laravel 8 keeps only a closure around it.
+            $listener = $listener instanceof Closure ? (new ReflectionFunction($listener))->getStaticVariables()['listener'] ?? null : $listener;
+            $class = is_array($listener) ? $listener[0] : $listener;
+            if (is_string($class) && strcasecmp(trim(explode('@', $class)[0], '\\'), $name) === 0) {
+                return true;
+            }
+        }
+
+        return false;
     }
 
     /**
@@ -46,10 +70,8 @@ final class Command extends BaseCommand
 
         return array_map(fn (string $line): string => "  $line", array_filter([
             "[jobs.'{$class->getName()}']",
-            'tries = 1',
-            'backoff = 0',
+            ...($staysInPhp ? ['forward = true'] : ['# As under queue:work. Leave out what your [defaults] set.', 'tries = 1', 'backoff = 0']),
             $retention > 0 ? "retention = $retention" : null,
-            $staysInPhp ? 'forward = true' : null,
         ]));
     }
 }

@@ -41,10 +41,12 @@ final class RustStruct
     }
 
     /** @return list<string> */
-    public static function of(ReflectionClass $class): array
+    public static function of(ReflectionClass $class, bool $isListener): array
     {
         $struct = new self($class);
-        $lines = array_merge(...array_map(fn (ReflectionProperty $property): array => $struct->field($property), $struct->data()));
+        $lines = $isListener
+            ? ['/// What its method is given: the event.', 'pub data: Vec<'.self::ANY.'>,']
+            : array_merge(...array_map(fn (ReflectionProperty $property): array => $struct->field($property), $struct->data()));
         $name = $class->getShortName();
 
         return [

@@ -16,10 +16,10 @@ pub(super) enum Reply {
     Answered(Answer),
     /// The request did not get as far as the job.
     NotStarted(String),
-    /// Something on the way failed, perhaps while the job ran.
+    /// The app, or something on the way to it, failed, perhaps while the job ran.
     Lost(String),
-    /// The app itself failed, perhaps while the job ran.
-    Broken(String),
+    /// A success with no outcome: the job ended its process, or this is not the endpoint.
+    Unreadable(String),
 }
 
 /// What the endpoint says.
@@ -95,13 +95,12 @@ pub(super) async fn read(response: Response<SdkBody>, carries_outcome: bool) -> 
         400..=499 if carries_outcome => {
             return Reply::NotStarted(said("; check JOBS_FORWARD_URL, and the app's middleware"));
         }
-        500 => return Reply::Broken(said("")),
         _ => return Reply::Lost(said("")),
     }
     match body.map(|body| serde_json::from_slice(&body)) {
         _ if !carries_outcome => Reply::Answered(Answer::Done),
         Ok(Ok(answer)) => Reply::Answered(answer),
-        _ => Reply::Broken(
+        _ => Reply::Unreadable(
             "the app's answer carries no outcome; point JOBS_FORWARD_URL at the lambda-jobs endpoint".into(),
         ),
     }

@@ -101,7 +101,7 @@ impl Target {
                 }
                 Err(JobError::unavailable(reason))
             }
-            Reply::Lost(reason) | Reply::Broken(reason) => Err(JobError::retry(reason)),
+            Reply::Lost(reason) | Reply::Unreadable(reason) => Err(JobError::retry(reason)),
         }
     }
 
@@ -117,8 +117,8 @@ impl Target {
             Reply::Answered(Answer::Unstarted) if cx.outside_ending().is_none() => return Ok(None),
             Reply::Answered(answer) => settle(cx, answer),
             Reply::NotStarted(reason) | Reply::Lost(reason) => Err(JobError::unavailable(reason)),
-            // An app that fails even to answer this would hold the job for ever.
-            Reply::Broken(reason) => {
+            // Whatever answers so may have run the job, and must not be asked again and again.
+            Reply::Unreadable(reason) => {
                 tracing::warn!(
                     reason,
                     purpose,

@@ -44,9 +44,10 @@ class Laravel:
         world.env |= {"JOBS_FORWARD_URL": f"http://127.0.0.1:{self.port}/lambda-jobs/queue", **SECRETS}
         world.configure("forward.protocol = 'laravel'")
 
-    def serve(self, *options):
+    def serve(self, *options, workers=4):
         command = [PHP[self.version], *options, "-S", f"127.0.0.1:{self.port}", INDEX]
-        self.world.cleanup.enter_context(server(command, self.port, self.env | {"PHP_CLI_SERVER_WORKERS": "4"}))
+        env = self.env | ({"PHP_CLI_SERVER_WORKERS": str(workers)} if workers > 1 else {})
+        self.process = self.world.cleanup.enter_context(server(command, self.port, env))
         return self
 
     def php(self, *words, status=0, **env):

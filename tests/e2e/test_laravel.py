@@ -177,16 +177,59 @@ def test_a_job_outlasts_the_function_that_forwards_it(world, laravel):
     assert (laravel.notes(), world.bodies("failed")) == (["slow 1", "finished"], [])
 
 
-def test_a_run_whose_process_is_killed_costs_a_try_and_fails_in_php_too(world, laravel):
+def test_a_run_whose_process_is_killed_costs_a_try_and_fails_in_php_too(world, version):
+    laravel = Laravel(world, version)
     laravel.dispatch("die")
-    world.drain()
+    function = world.function()
+    for _ in range(2):
+        laravel.serve(workers=1)
+        while laravel.process.poll() is None:
+            world.deliver(function)
+    laravel.serve()
+    world.deliver(function)
+    world.drain(function)
     assert (laravel.notes(), len(laravel.story()[1])) == (["die 1", "die 2", "failed()"], 1)
     assert "did not end" in world.histories("failed")[0]["failed"]["reason"]
 
 
-def test_a_request_that_was_lost_on_its_way_costs_no_try(world, laravel):
-    laravel.dispatch("first")
+@pytest.mark.parametrize("act", ["transaction", "exit"])
+def test_a_transaction_that_is_left_open_does_not_take_the_answer_with_it(world, laravel, act):
+    laravel.dispatch(act)
     world.drain()
+    assert (laravel.notes(), len(laravel.story()[1])) == ([f"{act} 1", f"{act} 2", "failed()"], 1)
+
+
+def test_a_cache_that_is_cleared_or_down_during_a_run_neither_repeats_nor_fails_it(world, laravel):
+    laravel.dispatch("slow")
+    function = world.function()
+    world.deliver(function, timeout=1.5)
+    laravel.rows("delete from cache")
+    world.drain(function)
+    laravel.rows("alter table cache rename to away")
+    laravel.dispatch("succeed")
+    for _ in range(3):
+        world.deliver(function)
+    assert (laravel.notes(), world.bodies("failed")) == (["slow 1", "finished"], [])
+    assert world.histories()[0].get("failures") is None
+
+
+def test_a_job_that_fails_again_after_a_retry_has_one_row_and_is_not_logged(world, laravel):
+    laravel.dispatch("fail")
+    world.drain()
+    world.cli("failed", "retry", "--all")
+    world.drain()
+    log = laravel.state / "laravel.log"
+    assert (laravel.notes(), len(laravel.story()[1])) == (["fail 1", "failed()"] * 2, 1)
+    assert not log.exists() or "placedAt" not in log.read_text()
+
+
+def test_links_go_to_the_apps_own_url(world, laravel):
+    laravel.dispatch("link")
+    world.drain()
+    assert laravel.notes() == ["link 1", "https://example.test/shop/reset"]
+
+
+def lose_a_request(world, laravel):
     laravel.dispatch("succeed")
     with socket.create_server(("127.0.0.1", 0)) as dropper:
         url, world.env["JOBS_FORWARD_URL"] = (
@@ -197,8 +240,24 @@ def test_a_request_that_was_lost_on_its_way_costs_no_try(world, laravel):
         world.deliver()
     assert world.histories()[0]["in_doubt"]
     world.env["JOBS_FORWARD_URL"] = url
+
+
+@pytest.mark.parametrize("env", [{}, {"JOBS_FORWARD_CACHE": "array"}])
+def test_a_request_that_was_lost_on_its_way_costs_no_try(world, version, env):
+    laravel = Laravel(world, version, **env).serve()
+    laravel.dispatch("first")
+    world.drain()
+    lose_a_request(world, laravel)
     world.drain()
     assert laravel.notes() == ["first 1", "succeed 1"]
+
+
+def test_a_run_that_another_server_may_have_is_waited_for_and_then_counts(world, version):
+    laravel = Laravel(world, version, CACHE="array", JOBS_FORWARD_MAX_SECONDS="3").serve()
+    lose_a_request(world, laravel)
+    lost_at = time.time()
+    world.drain()
+    assert laravel.notes() == ["succeed 2"] and time.time() - lost_at > 2
 
 
 def test_named_queues_go_to_the_stacks_queue_unless_they_have_their_own(laravel):
@@ -206,6 +265,7 @@ def test_named_queues_go_to_the_stacks_queue_unless_they_have_their_own(laravel)
         laravel.php("dispatch", "succeed", queue)
     assert [message["QueueUrl"].rpartition("/")[2] for message in laravel.sent()] == ["default", "slow"]
     assert "would lose its order" in laravel.php("dispatch", "succeed", "orders.fifo", status=255)
+    assert "holds the jobs of every name" in laravel.php("dispatch", "clear", "emails", status=255)
 
 
 @pytest.mark.parametrize("version", [13])

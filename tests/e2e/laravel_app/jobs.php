@@ -12,6 +12,7 @@ use Illuminate\Contracts\Queue\ShouldBeUnique;
 use Illuminate\Contracts\Queue\ShouldQueue;
 use Illuminate\Queue\InteractsWithQueue;
 use Illuminate\Queue\SerializesModels;
+use Illuminate\Support\Facades\DB;
 use RuntimeException;
 
 function note(string $what, string $file = 'notes'): void
@@ -42,6 +43,9 @@ class Act implements ShouldQueue
             'fail' => $this->fail(new RuntimeException('hunter2')),
             'slow' => sleep(3) ?: note('finished'),
             'die' => posix_kill(getmypid(), 9),
+            'transaction' => DB::beginTransaction() ?? throw new RuntimeException('hunter2'),
+            'exit' => DB::transaction(fn () => exit(1)),
+            'link' => note(url('/reset')),
             default => null,
         };
     }

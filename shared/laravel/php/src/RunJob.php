@@ -8,9 +8,11 @@ use Illuminate\Contracts\Debug\ExceptionHandler;
 use Illuminate\Contracts\Foundation\Application;
 use Illuminate\Http\JsonResponse;
 use Illuminate\Http\Request;
+use Illuminate\Queue\Failed\DatabaseUuidFailedJobProvider;
 use Illuminate\Queue\MaxAttemptsExceededException;
 use Illuminate\Queue\Worker;
 use Illuminate\Queue\WorkerOptions;
+use RuntimeException;
 use Throwable;
 
 /** Runs one forwarded job with Laravel's own worker. */
@@ -102,18 +104,15 @@ final class RunJob implements Work
 
             return $error;
         };
-        $error = $steps->call($worker);
-        // What the job had begun is rolled back when its process is killed, and the answer may be kept in that database.
-        foreach ($this->app->bound('db') ? $this->app->make('db')->getConnections() : [] as $connection) {
-            $connection->rollBack(0);
-        }
+        Transactions::rollBack();
 
-        return $this->answer($error);
+        return $this->answer($steps->call($worker));
     }
 
     /** @return array<string, int|string> */
     private function answer(?Throwable $error, bool $died = false): array
     {
+        Transactions::rollBack();
         $job = $this->job;
         $comesBack = ! $job->isDeleted() && ($error !== null || $job->isReleased());
         // Laravel would fail it on its next delivery, which will not come: its failed() method must run now.
@@ -122,8 +121,7 @@ final class RunJob implements Work
         }
         if ($job->hasFailed()) {
             $failure = $job->failure ?? $error ?? new MaxAttemptsExceededException();
-            $this->attempt(fn (): mixed => $this->app->make('queue.failer')
-                ->log($job->getConnectionName(), $job->getQueue(), $job->getRawBody(), $failure));
+            $this->logFailure($failure);
 
             return ['outcome' => 'failed', 'reason' => $died ? 'its run in PHP did not end' : Outcome::reason($failure)];
         }
@@ -139,6 +137,22 @@ final class RunJob implements Work
         // lambda-jobs has its own backoff for a job that names none.
         return ['outcome' => 'errored', 'reason' => $died ? 'its run in PHP did not end' : Outcome::reason($error)]
             + ($job->releaseDelay > 0 ? ['delay' => $job->releaseDelay] : []);
+    }
+
+    private function logFailure(Throwable $failure): void
+    {
+        $job = $this->job;
+        try {
+            $failer = $this->app->make('queue.failer');
+            // A job that an operator has retried has its row already, and the uuid is unique.
+            if ($failer instanceof DatabaseUuidFailedJobProvider) {
+                $failer->forget($job->uuid());
+            }
+            $failer->log($job->getConnectionName(), $job->getQueue(), $job->getRawBody(), $failure);
+        } catch (Throwable $error) {
+            // Its message would quote the payload.
+            $this->exceptions->report(new RuntimeException('A failed job could not be stored: '.Outcome::reason($error)));
+        }
     }
 
     private function isLastTry(): bool

@@ -58,7 +58,10 @@ final class RunMemory
     /** Whether it would know of any run since then, on any server. A deploy may have cleared it. */
     public function isWholeSince(int $time): bool
     {
-        return $this->folder === null && time() - $time < self::KEPT_SECONDS && ($this->get('since') ?? PHP_INT_MAX) <= $time;
+        // To name a store that is not shared is to say that there is one server.
+        $seesAll = $this->folder === null || config('lambda-jobs.cache') !== null;
+
+        return $seesAll && time() - $time < self::KEPT_SECONDS && ($this->get('since') ?? PHP_INT_MAX) <= $time;
     }
 
     /** Done with each run. Files and tables keep what has expired until it is read, so now and then this removes that. */

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace LambdaJobs;
 
+use Closure;
 use Illuminate\Http\Request;
 
 /** The caller may stop waiting while a run goes on. So each try runs once and alone, and its answer is kept. */
@@ -19,7 +20,8 @@ final class Runs
 
     private RunLock $lock;
 
-    private bool $isLocked = false;
+    /** What to note if the process ends before there is an answer. */
+    private ?Closure $onDeath = null;
 
     public function __construct(private RunMemory $memory, private Request $request)
     {
@@ -40,15 +42,20 @@ final class Runs
                 $this->noteDeath($holder['attempt']);
             }
 
-            return ['outcome' => 'running', 'delay' => min(intdiv(time() - $holder['since'], 4), self::MAX_SECONDS_BETWEEN_LOOKS)];
+            return self::running($holder['since']);
         }
-        $this->isLocked = true;
+        $this->onDeath = fn () => $this->lock->free();
         // This still runs after `exit` or a fatal error.
-        register_shutdown_function(fn () => $this->isLocked ? $this->noteDeath($purpose === null ? $this->attempt : null) : null);
+        register_shutdown_function(function (): void {
+            if ($this->onDeath !== null) {
+                Transactions::rollBack();
+                ($this->onDeath)();
+            }
+        });
         $this->memory->keepUp();
         $answer = $this->choose($work, $purpose);
 
-        return $answer['outcome'] === 'unstarted' ? $this->unlock($answer) : $this->keep($answer);
+        return in_array($answer['outcome'], ['unstarted', 'running'], true) ? $this->unlock($answer) : $this->keep($answer);
     }
 
     /**
@@ -59,7 +66,9 @@ final class Runs
      */
     public function keep(array $answer): array
     {
-        $this->memory->put("answer:$this->job", ['attempt' => $this->attempt, 'answer' => $answer]);
+        Transactions::rollBack();
+        // The caller most likely still waits, so a cache that is down must not cost it the answer.
+        rescue(fn () => $this->memory->put("answer:$this->job", ['attempt' => $this->attempt, 'answer' => $answer]));
 
         return $this->unlock($answer);
     }
@@ -72,12 +81,52 @@ final class Runs
 
         return match (true) {
             in_array($answer['outcome'] ?? null, self::FINAL, true) => $answer,
-            $purpose !== null && $purpose !== 'check' => $work->end($purpose),
-            $attempt >= $this->attempt => $answer ?? $work->died(),
-            $purpose === null => $work->run(),
+            $purpose !== null && $purpose !== 'check' => $this->finish(fn (): array => $work->end($purpose)),
+            $attempt >= $this->attempt => $answer ?? $this->finish(fn (): array => $work->died()),
+            $purpose === null => $this->run($work),
             $this->memory->isWholeSince($firstReceived) => ['outcome' => 'unstarted'],
-            default => $work->died(),
+            default => $this->waitForUnseenRun() ?? $this->finish(fn (): array => $work->died()),
         };
+    }
+
+    /** @return array<string, int|string> */
+    private function run(Work $work): array
+    {
+        $this->onDeath = fn () => $this->noteDeath($this->attempt);
+
+        return $work->run();
+    }
+
+    /**
+     * A failed() method that ends the process must not be called again and again.
+     *
+     * @return array<string, int|string>
+     */
+    private function finish(Closure $ending): array
+    {
+        $this->onDeath = fn () => $this->keep(['outcome' => 'failed', 'reason' => 'its failed() method did not end']);
+
+        return $ending();
+    }
+
+    /**
+     * The try may be running on another server, which will then keep its answer.
+     *
+     * @return array<string, int|string>|null
+     */
+    private function waitForUnseenRun(): ?array
+    {
+        $key = "unseen:$this->job:$this->attempt";
+        $this->memory->add($key, time());
+        $since = (int) $this->memory->get($key);
+
+        return RunLock::mayRunOn($since) ? self::running($since) : null;
+    }
+
+    /** @return array<string, int|string> */
+    private static function running(int $since): array
+    {
+        return ['outcome' => 'running', 'delay' => min(intdiv(max(0, time() - $since), 4), self::MAX_SECONDS_BETWEEN_LOOKS)];
     }
 
     /** A holder may have died after it had kept its answer. One with no attempt was running no job. */
@@ -95,8 +144,8 @@ final class Runs
      */
     private function unlock(array $answer): array
     {
-        $this->isLocked = false;
-        $this->lock->free();
+        $this->onDeath = null;
+        rescue(fn () => $this->lock->free());
 
         return $answer;
     }

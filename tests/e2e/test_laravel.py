@@ -10,9 +10,10 @@ import urllib.error
 import urllib.request
 
 import pytest
-from laravel import SECRETS, Laravel, wait_for_room_in_the_minute
+from laravel import Laravel, wait_for_room_in_the_minute
 from world import soon
 
+from harness.laravel_app import SECRETS
 from harness.processes import wait_for
 
 

@@ -25,6 +25,7 @@ match ($argv[2]) {
     'encrypted' => dispatch(new App\Secret('encrypted')),
     'stale' => dispatch(new App\Perishable('stale')),
     'hurried' => dispatch(new App\Hurried('slow')),
+    'many' => array_map(fn () => dispatch(new App\Act('succeed')), range(1, (int) $argv[3])),
     'clear' => app('queue')->clear($argv[3]),
     'lone' => dispatch(new App\Lone('lone')),
     default => dispatch(new App\Act($argv[2]))->onQueue($argv[3] ?? null),

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import control, fairness, features, flows, handlers, throughput, waiting
+from bench import control, fairness, features, flows, handlers, laravel, throughput, waiting
 
 BENCHMARKS: dict[str, Callable[..., None]] = {
     "handlers": handlers.run,
@@ -15,6 +15,7 @@ BENCHMARKS: dict[str, Callable[..., None]] = {
     "waiting": waiting.run,
     "control": control.run,
     "flows": flows.run,
+    "laravel": laravel.run,
 }
 
 for word in sys.argv[1:] or BENCHMARKS:

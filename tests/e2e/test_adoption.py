@@ -3,7 +3,6 @@
 import json
 import shutil
 import tarfile
-import uuid
 from pathlib import Path
 
 import pytest
@@ -33,8 +32,7 @@ def cargo(*words, cwd):
 @pytest.fixture(scope="module")
 def git_url(tmp_path_factory):
     """A repository of the checkout as it stands, uncommitted changes included."""
-    # Cargo would take what it built for an earlier repository at the same URL as fresh.
-    folder = tmp_path_factory.mktemp(f"repository-{uuid.uuid4()}")
+    folder = tmp_path_factory.mktemp("repository")
     git = [
         "git",
         "--git-dir",
@@ -74,6 +72,8 @@ def test_a_new_project_defines_tests_and_serves_a_job(request, world, key, fixtu
 
 
 def test_the_installed_command_sends_and_lists_jobs(world, git_url):
+    # `cargo install --git` would reuse our crates as it built them from an earlier snapshot.
+    cargo("clean", "--workspace", cwd=ROOT)
     cargo("install", "--git", git_url, "--locked", "--debug", "--root", world.folder, "jobs", cwd=world.folder)
     jobs, env = world.folder / "bin/jobs", local_env(**world.env)
     run_quietly([jobs, "send", "total_invoice", "--data", '{"lines": []}'], env=env)
